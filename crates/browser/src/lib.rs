@@ -1,0 +1,1 @@
+//! The wasm-bindgen surface under the npm package.

@@ -1,0 +1,1 @@
+//! The coordinator and worker state machines.

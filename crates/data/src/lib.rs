@@ -1,0 +1,1 @@
+//! Hashed chunks, arrays, deltas, merges and comparison.

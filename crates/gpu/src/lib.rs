@@ -1,0 +1,1 @@
+//! The wgpu executor, speed probe and matrix kernel.

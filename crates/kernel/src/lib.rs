@@ -1,0 +1,1 @@
+//! WGSL reflection, binding layout and the whole-grid rewrite.

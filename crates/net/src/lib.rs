@@ -1,0 +1,1 @@
+//! Authenticated links between peers, over matchbox_socket or the relay.

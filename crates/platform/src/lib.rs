@@ -1,0 +1,1 @@
+//! Clock, timers, tasks and randomness, alike in a tab and in a native process.

@@ -1,0 +1,1 @@
+//! Wire messages, frames, limits and versions of tabswarm.

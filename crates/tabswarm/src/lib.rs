@@ -1,0 +1,1 @@
+//! Run a WGSL compute shader on a swarm of browser tabs and native peers.

@@ -1,0 +1,1 @@
+//! Signaling, relay and pages for tabswarm.
