@@ -1,1 +1,29 @@
-//! Wire messages, frames, limits and versions of tabswarm.
+//! What tabswarm's peers and server say to each other, and the bounds on it.
+//!
+//! Nothing here does I/O. Every decoder treats its input as hostile: it returns an error, and allocates no more than
+//! the [`limits`] allow.
+
+mod array;
+mod device;
+mod error;
+mod grid;
+mod id;
+pub mod limits;
+mod matmul;
+mod shader;
+mod task;
+
+pub use array::{ArrayRef, ChunkRef};
+pub use device::{DeviceInfo, Features, Limits, Needs};
+pub use error::{ErrorCode, SwarmError};
+pub use grid::Grid;
+pub use id::{Hash, JobId, ParseIdError, PeerId};
+pub use matmul::{MatmulTask, Tile};
+pub use shader::{
+    AddressMode, Binding, FilterMode, OutputKind, OutputSpec, ReduceOp, Role, SamplerSpec, Scalar, ShaderTask, Source,
+    TextureSpec,
+};
+pub use task::{PieceError, Task, Work};
+
+/// The version of everything in this crate. Peers exchange it first, and part if they differ.
+pub const PROTOCOL_VERSION: u16 = 1;

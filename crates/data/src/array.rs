@@ -1,0 +1,79 @@
+//! The bytes behind an [`ArrayRef`].
+
+use std::collections::HashMap;
+
+use bytes::Bytes;
+use tabswarm_protocol::{ArrayRef, ChunkRef, Hash, limits::CHUNK_BYTES};
+
+/// An array's contents, as views of its chunks. Cloning copies no bytes.
+#[derive(Debug, Clone)]
+pub struct ArrayData {
+    /// Equal ids mean equal bytes, so a device may keep the array under it.
+    pub id: Hash,
+    /// In order. A segment may have any length.
+    pub segments: Vec<Bytes>,
+}
+
+impl ArrayData {
+    /// Hashes `bytes` in one go.
+    pub fn new(bytes: Bytes) -> Self {
+        let segments: Vec<_> = chunks_of(&bytes).collect();
+        Self { id: ArrayRef::whole(segments.iter().map(|chunk| ChunkRef::of(chunk)).collect()).id(), segments }
+    }
+
+    pub fn len_bytes(&self) -> u64 {
+        self.segments.iter().map(|segment| segment.len() as u64).sum()
+    }
+
+    /// The contents in one buffer; a copy unless there is only one segment.
+    pub fn joined(&self) -> Bytes {
+        match self.segments.as_slice() {
+            [only] => only.clone(),
+            segments => segments.concat().into(),
+        }
+    }
+}
+
+/// Cuts `bytes` into chunks without copying.
+pub fn chunks_of(bytes: &Bytes) -> impl Iterator<Item = Bytes> {
+    bytes.chunks(CHUNK_BYTES).map(|chunk| bytes.slice_ref(chunk))
+}
+
+/// Chunks by hash. A chunk stays until everyone who put it in has released it.
+#[derive(Debug, Default)]
+pub struct ChunkStore {
+    chunks: HashMap<Hash, (Bytes, usize)>,
+}
+
+impl ChunkStore {
+    /// The caller vouches that `hash` is that of `bytes`.
+    pub fn insert(&mut self, hash: Hash, bytes: Bytes) {
+        self.chunks.entry(hash).or_insert((bytes, 0)).1 += 1;
+    }
+
+    pub fn release(&mut self, hash: &Hash) {
+        if let Some((_, holders)) = self.chunks.get_mut(hash) {
+            *holders -= 1;
+            if *holders == 0 {
+                self.chunks.remove(hash);
+            }
+        }
+    }
+
+    pub fn get(&self, hash: &Hash) -> Option<&Bytes> {
+        self.chunks.get(hash).map(|(bytes, _)| bytes)
+    }
+
+    /// The contents of `array`, if every chunk is here and as long as `array` says.
+    pub fn resolve(&self, array: &ArrayRef) -> Option<ArrayData> {
+        let (mut skip_bytes, mut left_bytes) = (array.skip_bytes as usize, array.len_bytes);
+        let mut segments = Vec::with_capacity(array.chunks.len());
+        for chunk in &array.chunks {
+            let bytes = self.get(&chunk.hash).filter(|bytes| bytes.len() == chunk.len_bytes as usize)?;
+            let taken = left_bytes.min(bytes.len().checked_sub(skip_bytes)? as u64);
+            segments.push(bytes.slice(skip_bytes..skip_bytes + taken as usize));
+            (skip_bytes, left_bytes) = (0, left_bytes - taken);
+        }
+        (left_bytes == 0).then(|| ArrayData { id: array.id(), segments })
+    }
+}

@@ -1,0 +1,154 @@
+//! A piece's result: for each output, the words that the piece changed.
+//!
+//! A result is one section per output, each a little-endian u32 length and that many bytes. An append output's section
+//! is its records, sorted as bytes. Any other is a list of runs: the number of words skipped since the last run (at
+//! first, since the start of the whole output), the number of words, both as LEB128, and the words. Runs are as long
+//! as they can be, so equal changes give equal bytes and digests can stand for results.
+
+use std::ops::Range;
+
+/// What a piece's output held before it ran.
+#[derive(Debug, Clone, Copy)]
+pub enum Pristine<'a> {
+    /// Every word had these bits: the low ones, for a word of 2 bytes.
+    Fill(u32),
+    /// As many bytes as are compared.
+    Bytes(&'a [u8]),
+}
+
+/// Builds a result, output by output.
+#[derive(Debug, Default)]
+pub struct ResultWriter {
+    bytes: Vec<u8>,
+}
+
+impl ResultWriter {
+    /// Adds the words of `after` that differ from `pristine`. Both start at word `first_word` of the whole output.
+    ///
+    /// # Panics
+    /// Unless `word_bytes` is 2, 4 or 8.
+    pub fn push_changes(&mut self, word_bytes: usize, first_word: u64, pristine: Pristine<'_>, after: &[u8]) {
+        self.push_section(|section| match word_bytes {
+            2 => write_runs::<2>(section, first_word, pristine, after),
+            4 => write_runs::<4>(section, first_word, pristine, after),
+            8 => write_runs::<8>(section, first_word, pristine, after),
+            other => panic!("no output has words of {other} bytes"),
+        });
+    }
+
+    /// Adds the records that the piece appended, given in any order.
+    pub fn push_records(&mut self, record_bytes: usize, records: &[u8]) {
+        let mut sorted: Vec<_> = records.chunks_exact(record_bytes).collect();
+        sorted.sort_unstable();
+        self.push_section(|section| sorted.iter().for_each(|record| section.extend_from_slice(record)));
+    }
+
+    pub fn finish(self) -> Vec<u8> {
+        self.bytes
+    }
+
+    fn push_section(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
+        let header = self.bytes.len();
+        self.bytes.extend_from_slice(&[0; 4]);
+        write(&mut self.bytes);
+        let len = (self.bytes.len() - header - 4) as u32;
+        self.bytes[header..header + 4].copy_from_slice(&len.to_le_bytes());
+    }
+}
+
+/// A result that no honest worker could have made for its piece.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("the result is malformed: {0}")]
+pub struct Malformed(pub &'static str);
+
+/// Neighbouring words that a piece changed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Run<'a> {
+    /// Counted from the start of the whole output.
+    pub first_word: u64,
+    pub bytes: &'a [u8],
+}
+
+/// Cuts `result` into the sections of its `outputs` outputs.
+pub fn sections(mut result: &[u8], outputs: usize) -> Result<Vec<&[u8]>, Malformed> {
+    const CUT_SHORT: Malformed = Malformed("an output is cut short");
+    let mut sections = Vec::with_capacity(outputs);
+    for _ in 0..outputs {
+        let (len, rest) = result.split_first_chunk().ok_or(CUT_SHORT)?;
+        let (section, rest) = rest.split_at_checked(u32::from_le_bytes(*len) as usize).ok_or(CUT_SHORT)?;
+        sections.push(section);
+        result = rest;
+    }
+    if result.is_empty() { Ok(sections) } else { Err(Malformed("bytes follow the last output")) }
+}
+
+/// The runs of a section, which must lie within the words `window`. It ends after the first error.
+pub fn runs(
+    mut section: &[u8],
+    word_bytes: usize,
+    window: Range<u64>,
+) -> impl Iterator<Item = Result<Run<'_>, Malformed>> {
+    let mut end_word = 0u64;
+    std::iter::from_fn(move || {
+        let mut rest = std::mem::take(&mut section);
+        if rest.is_empty() {
+            return None;
+        }
+        let run = (|| {
+            let first_word = end_word.checked_add(read_number(&mut rest)?)?;
+            let words = read_number(&mut rest)?;
+            end_word = first_word.checked_add(words)?;
+            let bytes = rest.split_off(..usize::try_from(words).ok()?.checked_mul(word_bytes)?)?;
+            (words > 0 && first_word >= window.start && end_word <= window.end).then_some(Run { first_word, bytes })
+        })();
+        if run.is_some() {
+            section = rest;
+        }
+        Some(run.ok_or(Malformed("a run is cut short or lies outside the piece's part of the output")))
+    })
+}
+
+fn write_runs<const WORD: usize>(section: &mut Vec<u8>, first_word: u64, pristine: Pristine<'_>, after: &[u8]) {
+    let (words, _) = after.as_chunks::<WORD>();
+    match pristine {
+        Pristine::Fill(bits) => {
+            let bytes = u64::from(bits).to_le_bytes();
+            let fill: [u8; WORD] = std::array::from_fn(|index| bytes[index]);
+            write_changed(section, first_word, words, |index| words[index] != fill);
+        }
+        Pristine::Bytes(before) => {
+            let (before, _) = before.as_chunks::<WORD>();
+            write_changed(section, first_word, words, |index| before.get(index) != Some(&words[index]));
+        }
+    }
+}
+
+fn write_changed<const WORD: usize>(
+    section: &mut Vec<u8>,
+    first_word: u64,
+    words: &[[u8; WORD]],
+    is_changed: impl Fn(usize) -> bool,
+) {
+    let (mut end, mut last_end_word) = (0, 0);
+    while let Some(start) = (end..words.len()).find(|&index| is_changed(index)) {
+        end = (start..words.len()).find(|&index| !is_changed(index)).unwrap_or(words.len());
+        write_number(section, first_word + start as u64 - last_end_word);
+        write_number(section, (end - start) as u64);
+        section.extend_from_slice(words[start..end].as_flattened());
+        last_end_word = first_word + end as u64;
+    }
+}
+
+fn write_number(bytes: &mut Vec<u8>, mut number: u64) {
+    while number >= 0x80 {
+        bytes.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    bytes.push(number as u8);
+}
+
+fn read_number(bytes: &mut &[u8]) -> Option<u64> {
+    let (number, rest) = postcard::take_from_bytes(bytes).ok()?;
+    *bytes = rest;
+    Some(number)
+}

@@ -1,0 +1,83 @@
+//! Handles to immutable bytes.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Hash, limits::CHUNK_BYTES};
+
+/// One chunk, by its contents.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ChunkRef {
+    pub hash: Hash,
+    pub len_bytes: u32,
+}
+
+impl ChunkRef {
+    pub fn of(bytes: &[u8]) -> Self {
+        Self { hash: Hash::of(bytes), len_bytes: bytes.len() as u32 }
+    }
+}
+
+/// An array, a part of one, or a piece's result: `len_bytes` of the joined `chunks`, after `skip_bytes`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ArrayRef {
+    pub chunks: Vec<ChunkRef>,
+    pub skip_bytes: u32,
+    pub len_bytes: u64,
+}
+
+impl ArrayRef {
+    /// All the bytes of `chunks`.
+    pub fn whole(chunks: Vec<ChunkRef>) -> Self {
+        let len_bytes = chunks.iter().map(|chunk| u64::from(chunk.len_bytes)).sum();
+        Self { chunks, skip_bytes: 0, len_bytes }
+    }
+
+    /// Names the contents: equal ids mean equal bytes.
+    pub fn id(&self) -> Hash {
+        let mut hasher = blake3::Hasher::new_derive_key("tabswarm array 1");
+        hasher.update(&self.skip_bytes.to_le_bytes()).update(&self.len_bytes.to_le_bytes());
+        for chunk in &self.chunks {
+            hasher.update(&chunk.hash.0).update(&chunk.len_bytes.to_le_bytes());
+        }
+        Hash(*hasher.finalize().as_bytes())
+    }
+
+    /// The bytes in `span`, cut short at the array's end, with only the chunks that hold them.
+    pub fn slice(&self, span: Range<u64>) -> Self {
+        let len_bytes = span.end.min(self.len_bytes).saturating_sub(span.start);
+        if len_bytes == 0 {
+            return Self::default();
+        }
+        let start = span.start + u64::from(self.skip_bytes);
+        let mut slice = Self { len_bytes, ..Self::default() };
+        let mut chunk_start = 0;
+        for chunk in &self.chunks {
+            let chunk_end = chunk_start + u64::from(chunk.len_bytes);
+            if chunk_start >= start + len_bytes {
+                break;
+            }
+            if chunk_end > start {
+                if slice.chunks.is_empty() {
+                    slice.skip_bytes = (start - chunk_start) as u32;
+                }
+                slice.chunks.push(*chunk);
+            }
+            chunk_start = chunk_end;
+        }
+        slice
+    }
+
+    /// Whether the chunks are of allowed sizes, cover the bytes, and are all needed. Ask this of a peer's array.
+    pub fn is_well_formed(&self) -> bool {
+        let (Some(first), Some(last)) = (self.chunks.first(), self.chunks.last()) else {
+            return self.skip_bytes == 0 && self.len_bytes == 0;
+        };
+        let total: u64 = self.chunks.iter().map(|chunk| u64::from(chunk.len_bytes)).sum();
+        let end = self.len_bytes.saturating_add(self.skip_bytes.into());
+        self.chunks.iter().all(|chunk| (1..=CHUNK_BYTES).contains(&(chunk.len_bytes as usize)))
+            && self.skip_bytes < first.len_bytes
+            && (total - u64::from(last.len_bytes) + 1..=total).contains(&end)
+    }
+}

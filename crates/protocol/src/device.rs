@@ -1,0 +1,97 @@
+//! What a device offers, and what a task asks of one.
+
+use serde::{Deserialize, Serialize};
+
+/// A peer's account of its device. None of it is believed beyond sizing the first piece.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct DeviceInfo {
+    /// For people: "nvidia hopper".
+    pub adapter: String,
+    /// Lower case. Replicas go to different vendors where possible.
+    pub vendor: String,
+    pub is_software: bool,
+    /// Measured by the peer when it opened the device.
+    pub gflops: f64,
+    pub features: Features,
+    pub limits: Limits,
+}
+
+/// The optional WGSL extensions.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Features {
+    pub f16: bool,
+    pub subgroups: bool,
+}
+
+/// The WebGPU limits that a compute shader can meet.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Limits {
+    pub storage_binding_bytes: u64,
+    pub uniform_binding_bytes: u64,
+    pub storage_buffers: u32,
+    pub uniform_buffers: u32,
+    pub sampled_textures: u32,
+    pub storage_textures: u32,
+    pub texture_side: u32,
+    pub workgroup_memory_bytes: u32,
+    pub workgroup_invocations: u32,
+    pub workgroup_size: [u32; 3],
+}
+
+impl Limits {
+    /// What every WebGPU device has.
+    pub const WEBGPU_DEFAULT: Self = Self {
+        storage_binding_bytes: 128 << 20,
+        uniform_binding_bytes: 64 << 10,
+        storage_buffers: 8,
+        uniform_buffers: 12,
+        sampled_textures: 16,
+        storage_textures: 4,
+        texture_side: 8192,
+        workgroup_memory_bytes: 16 << 10,
+        workgroup_invocations: 256,
+        workgroup_size: [256, 256, 64],
+    };
+
+    fn named(&self) -> [(&'static str, u64); 12] {
+        [
+            ("bytes in one storage binding", self.storage_binding_bytes),
+            ("bytes in one uniform binding", self.uniform_binding_bytes),
+            ("storage buffers", self.storage_buffers.into()),
+            ("uniform buffers", self.uniform_buffers.into()),
+            ("sampled textures", self.sampled_textures.into()),
+            ("storage textures", self.storage_textures.into()),
+            ("texels along a texture's side", self.texture_side.into()),
+            ("bytes of workgroup memory", self.workgroup_memory_bytes.into()),
+            ("invocations in a workgroup", self.workgroup_invocations.into()),
+            ("invocations along a workgroup's x", self.workgroup_size[0].into()),
+            ("invocations along a workgroup's y", self.workgroup_size[1].into()),
+            ("invocations along a workgroup's z", self.workgroup_size[2].into()),
+        ]
+    }
+}
+
+/// The least that a device must offer to run a task's smallest piece.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Needs {
+    pub features: Features,
+    pub limits: Limits,
+}
+
+impl Needs {
+    /// What `device` lacks, in words; empty if it can run the task.
+    pub fn lacking(&self, device: &DeviceInfo) -> Vec<String> {
+        let features = [
+            ("f16", self.features.f16, device.features.f16),
+            ("subgroups", self.features.subgroups, device.features.subgroups),
+        ];
+        let features = features
+            .into_iter()
+            .filter(|&(_, is_needed, is_offered)| is_needed && !is_offered)
+            .map(|(name, ..)| format!("the `{name}` feature"));
+        let limits = (self.limits.named().into_iter().zip(device.limits.named()))
+            .filter(|((_, needed), (_, offered))| needed > offered)
+            .map(|((name, needed), (_, offered))| format!("{needed} {name} (it has {offered})"));
+        features.chain(limits).collect()
+    }
+}
