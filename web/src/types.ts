@@ -1,0 +1,246 @@
+/** The plain data that goes into and comes out of the API. */
+
+import type { Binding, Outputs } from "./bindings.js";
+
+export type { Outputs };
+
+export interface SwarmOptions {
+  /** The address of a `tabswarm-server`. Defaults to this page's origin. */
+  server?: string;
+  /** With `false`, this tab's GPU takes no share of the work. It still audits. */
+  local?: boolean;
+  /** A secret. The same key gives the same `joinUrl`, so volunteers come back after a reload. */
+  key?: string;
+  /** Who may join: anyone with the link (the default), those you `approve`, or the listed peer ids. */
+  admit?: "link" | "approve" | readonly string[];
+  /** Peer ids whose devices may audit and settle disputes, beside this tab's. */
+  trusted?: readonly string[];
+  /** The most volunteers at once. */
+  maxPeers?: number;
+  /** Shown to volunteers, in the join link and once they have joined. */
+  name?: string;
+  /** The server's token for creating swarms, if it has one. */
+  token?: string;
+  /** Aborts the creation, or closes the swarm later. */
+  signal?: AbortSignal;
+}
+
+export interface Peer {
+  /** Its Ed25519 public key. */
+  id: string;
+  /** Chosen by the peer: treat it as text. */
+  name: string;
+  adapter: string;
+  /** What the peer says that it measured. */
+  reportedGflops: number;
+  /** The rate observed on its latest job, if it has finished a piece. */
+  itemsPerSecond: number | null;
+  link: "local" | "direct" | "relay";
+  status: "pending" | "idle" | "working" | "paused" | "rejected";
+  isTrusted: boolean;
+  /** From 0 to 1: how far its history of passed checks and failures says it can be relied on. */
+  reputation: number;
+  pieces: number;
+  failures: number;
+  meanPieceMs: number;
+  /** Accepted work, over all jobs. */
+  items: number;
+  busyMs: number;
+  /** As counted by the coordinator. */
+  bytesSent: number;
+  bytesReceived: number;
+}
+
+export interface SwarmStats {
+  /** Whether the signaling server is reachable. Running links do not need it. */
+  isOnline: boolean;
+  jobs: { queued: number; done: number; failed: number };
+  bytesSent: number;
+  bytesReceived: number;
+  peers: Peer[];
+}
+
+/** A value is close if it differs from the trusted `t` by at most `abs + rel * |t|`. */
+export interface Tolerance {
+  abs?: number;
+  rel?: number;
+  /** The fraction of a piece's written values that need not be close. */
+  outliers?: number;
+}
+
+/** What one piece produced, for `check`. */
+export interface PieceOutputs {
+  /** The first workgroup and the one after the last, numbered with x fastest. */
+  workgroups: [number, number];
+  /** The smallest range of item numbers that covers them. */
+  items: [number, number];
+  /**
+   * Each output as this piece alone left it. A `perItem` output holds only the elements of `items`, a reduction only
+   * this piece's contribution, and an `append` only its records.
+   */
+  outputs: Outputs;
+}
+
+export type VerifyMode = "audit" | "replicate" | "none";
+
+export interface VerifyOptions {
+  mode?: VerifyMode;
+  /** The fraction of pieces audited. Defaults to 0.05. */
+  rate?: number;
+  /** For kernels that compute with floats. An output's own tolerance overrides it. */
+  tolerance?: Tolerance;
+  /** Accepts or rejects each piece before it is merged. If it throws, the job fails with that error. */
+  check?: (piece: PieceOutputs) => boolean | Promise<boolean>;
+}
+
+/** What `run` and `matmul` have in common. */
+export interface JobOptions {
+  /** Shown to volunteers. */
+  name?: string;
+  priority?: "low" | "normal" | "high" | "critical";
+  /** Jobs that must succeed first. If one fails, so does this one. */
+  after?: readonly { readonly id: number }[];
+  strategy?: "throughput" | "round-robin" | "least-busy" | "data-local" | "single";
+  /** Only these peers work on the job. */
+  peers?: readonly string[];
+  timeoutMs?: number;
+  /** Saves progress under this name every few seconds. Running the same job with the same name resumes it. */
+  checkpoint?: string;
+  signal?: AbortSignal;
+}
+
+export interface RunOptions<B extends Record<string, Binding> = Record<string, Binding>> extends JobOptions {
+  wgsl: string;
+  /** Needed when the shader has several compute entry points. */
+  entry?: string;
+  /** Values for `override` declarations. */
+  constants?: Record<string, number | boolean>;
+  /** The grid in invocations. It is rounded up to whole workgroups, and the surplus invocations run. */
+  items?: number | readonly number[];
+  /** The grid in workgroups, instead of `items`. */
+  workgroups?: number | readonly number[];
+  /** By WGSL variable name. */
+  bindings?: B;
+  /** Adds tabswarm's WGSL functions for random numbers and 64-bit integers. */
+  library?: boolean;
+  verify?: VerifyMode | VerifyOptions;
+  maxPieceWorkgroups?: number;
+}
+
+/** Row-major. */
+export interface Matrix {
+  data: Float32Array;
+  shape: readonly [rows: number, columns: number];
+}
+
+export interface PeerReport {
+  id: string;
+  name: string;
+  adapter: string;
+  reportedGflops: number;
+  /** Accepted work: grid items, or elements of a product. */
+  items: number;
+  busyMs: number;
+  status: "active" | "left" | "benched" | "rejected";
+}
+
+export interface Verification {
+  verdict: "exact" | "tolerance" | "peer-checked" | "unverified";
+  /** The fraction of volunteers' pieces that was checked. */
+  auditRate: number;
+  /** Work spent on checking, as a fraction of the job. */
+  extraWork: number;
+  /** The ids of peers caught returning wrong results. None of their work is in the outputs. */
+  rejectedPeers: string[];
+  /** With probability `confidence`, at most this fraction of the work is wrong. */
+  maxWrongFraction: number;
+  confidence: number;
+}
+
+export interface Report {
+  peers: PeerReport[];
+  verification: Verification;
+  elapsedMs: number;
+  /** Why the work stayed on this device, if it did although volunteers were there. */
+  keptLocalBecause: string | null;
+}
+
+export interface JobResult<O = Outputs> {
+  outputs: O;
+  report: Report;
+}
+
+export interface Progress {
+  /** Of the work merged so far. It falls when a cheat's work is undone. */
+  fraction: number;
+  /** Why nothing is running, in words; `null` while work goes on. */
+  waiting: string | null;
+}
+
+/** One run of a piece on one peer. */
+export interface Piece {
+  peer: string;
+  /** The first workgroup and the one after the last. For a product, they count bands of rows. */
+  workgroups: [number, number];
+  items: number;
+  kind: "work" | "audit" | "replica" | "duplicate" | "retry";
+  outcome: "accepted" | "rejected" | "failed" | "cancelled";
+  /** When it was handed out and when it was settled, on the clock of `performance.now()`. */
+  startMs: number;
+  endMs: number;
+  /** The part of that time that the peer says its GPU worked. */
+  busyMs: number;
+}
+
+export interface VolunteerOptions {
+  /** The fraction of the GPU's time to lend, above 0 and up to 1 (the default). */
+  share?: number;
+  name?: string;
+  /** The most memory that the swarm's data may take. */
+  memoryLimitBytes?: number;
+  /** Pauses once this much has been sent and received. */
+  dataLimitBytes?: number;
+  /** Runs only kernels with these hashes, as `kernelHash` gives them. */
+  kernels?: readonly string[];
+  /** Aborts the joining, or leaves later. */
+  signal?: AbortSignal;
+}
+
+export type VolunteerState = "connecting" | "pending" | "idle" | "working" | "paused" | "left";
+
+export interface VolunteerStats {
+  /** The name that the coordinator gave itself, once linked. */
+  coordinator: string | null;
+  /** The name of the job in hand. */
+  job: string | null;
+  link: "direct" | "relay" | null;
+  pieces: number;
+  items: number;
+  busyMs: number;
+  bytesSent: number;
+  bytesReceived: number;
+}
+
+export interface Adapter {
+  name: string;
+  isSoftware: boolean;
+  gflops: number;
+}
+
+export type Support = { supported: true } | { supported: false; reason: string };
+
+/** What a join link says, before anything is contacted. */
+export interface Invitation {
+  server: string;
+  /** The coordinator's public key. */
+  coordinator: string;
+  /** What the link calls the coordinator. Whoever sent the link could have changed it. */
+  name: string | null;
+}
+
+export interface SavedJob {
+  /** The `checkpoint` option that it was run with. */
+  checkpoint: string;
+  name: string;
+  fraction: number;
+}
