@@ -11,6 +11,7 @@ mod id;
 pub mod limits;
 mod matmul;
 mod shader;
+pub mod signal;
 mod task;
 
 pub use array::{ArrayRef, ChunkRef};
