@@ -42,7 +42,7 @@ pub struct Tolerance {
     /// A value is close if it differs from the trusted `t` by at most `abs + rel × |t|`.
     pub abs: f64,
     pub rel: f64,
-    /// The fraction of a piece's written values that need not be close, rounded up.
+    /// The fraction of a piece's written values that need not be close. From 32 values on it is rounded up.
     pub outliers: f64,
 }
 

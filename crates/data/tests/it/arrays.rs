@@ -1,0 +1,41 @@
+use bytes::Bytes;
+use proptest::{collection::vec, prelude::*};
+use tabswarm_data::ChunkStore;
+use tabswarm_protocol::{ArrayRef, ChunkRef};
+
+proptest! {
+    #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn a_slice_resolves_to_its_bytes(chunks in vec(vec(any::<u8>(), 1..20), 0..8), start in 0..100usize, len in 0..100usize) {
+        let mut store = ChunkStore::default();
+        let whole = ArrayRef::whole(chunks.iter().map(|chunk| ChunkRef::of(chunk)).collect());
+        for (chunk, bytes) in whole.chunks.iter().zip(&chunks) {
+            store.insert(chunk.hash, bytes.clone().into());
+        }
+        let slice = whole.slice(start as u64..(start + len) as u64);
+        let expected: Vec<u8> = chunks.concat().into_iter().skip(start).take(len).collect();
+        prop_assert!(whole.is_well_formed() && slice.is_well_formed());
+        prop_assert_eq!(store.resolve(&slice).unwrap().joined(), expected);
+    }
+}
+
+#[test]
+fn a_chunk_stays_until_its_last_holder_lets_go() {
+    let (mut store, chunk) = (ChunkStore::default(), ChunkRef::of(b"abc"));
+    store.insert(chunk.hash, Bytes::from_static(b"abc"));
+    store.insert(chunk.hash, Bytes::from_static(b"abc"));
+    store.release(&chunk.hash);
+    assert!(store.get(&chunk.hash).is_some());
+    store.release(&chunk.hash);
+    assert!(store.get(&chunk.hash).is_none());
+}
+
+#[test]
+fn an_array_that_misstates_a_length_does_not_resolve() {
+    let (mut store, chunk) = (ChunkStore::default(), ChunkRef::of(b"abc"));
+    store.insert(chunk.hash, Bytes::from_static(b"abc"));
+    assert!(store.resolve(&ArrayRef::whole(vec![ChunkRef { len_bytes: 4, ..chunk }])).is_none());
+    assert!(store.resolve(&ArrayRef { chunks: vec![chunk], skip_bytes: 2, len_bytes: 2 }).is_none());
+    assert!(store.resolve(&ArrayRef { chunks: vec![chunk], skip_bytes: 9, len_bytes: 0 }).is_none());
+}

@@ -1,0 +1,66 @@
+use proptest::prelude::*;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use tabswarm_data::{Product, TileCheck, pack_panel};
+use tabswarm_protocol::MatmulTask;
+
+use crate::values;
+
+/// A product with one row, as a device that sums in order gives it, and its check.
+fn one_row(a: &[f32], b: &[f32]) -> (Vec<f32>, impl FnMut(&[f32]) -> bool + use<>) {
+    let task = MatmulTask { m: 1, k: a.len() as u32, n: (b.len() / a.len()) as u32 };
+    let n = task.n as usize;
+    let row = (0..n).map(|column| a.iter().enumerate().map(|(index, a)| a * b[index * n + column]).sum()).collect();
+    let bytes = |values: &[f32]| bytemuck::cast_slice(values).to_vec().into();
+    let mut check = TileCheck::new(task, bytes(a), bytes(b), [7; 32]);
+    (row, move |claimed: &[f32]| check.accepts_row(&task.tile(0..1), 0, bytemuck::cast_slice(claimed)))
+}
+
+proptest! {
+    #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn honest_rows_pass_and_one_wrong_element_fails(k in 1..300usize, n in 1..40usize, low in -1.0..0.5f32, seed: u64) {
+        let mut rng = ChaCha8Rng::seed_from_u64(seed);
+        let mut random = |len: usize| -> Vec<f32> { (0..len).map(|_| rng.random_range(low..1.0)).collect() };
+        let (mut row, mut accepts) = one_row(&random(k), &random(k * n));
+        prop_assert!(accepts(&row));
+        let column = seed as usize % n;
+        for wrong in [row[column] + 0.02, f32::NAN, f32::INFINITY] {
+            row[column] = wrong;
+            prop_assert!(!accepts(&row));
+        }
+    }
+}
+
+#[test]
+fn rounding_that_leans_one_way_underflows_or_overflows_is_honest() {
+    for value in [0.1, 1e-30, 1e30, 0.0] {
+        let (row, mut accepts) = one_row(&[value; 20_000], &[value; 60_000]);
+        assert!(accepts(&row), "{value}");
+    }
+}
+
+#[test]
+fn errors_that_cancel_in_a_plain_sum_are_caught() {
+    let (row, mut accepts) = one_row(&[1.0, 2.0], &[3.0, 4.0, 5.0, 6.0]);
+    assert!(!accepts(&[row[0] + 1.0, row[1] - 1.0]));
+    assert!(!accepts(&row[..1]));
+}
+
+#[test]
+fn a_wide_product_is_assembled_from_its_panels() {
+    let task = MatmulTask { m: 2, k: 2, n: 40_000 };
+    let b: Vec<f32> = (0..80_000).map(|index| index as f32).collect();
+    let (mut panels, mut product) = (vec![0; 320_000], Product::new(task).unwrap());
+    assert_eq!(task.units(), 3);
+    for unit in 0..3 {
+        let tile = task.tile(unit..unit + 1);
+        pack_panel(&task, bytemuck::cast_slice(&b), &tile, &mut panels);
+        // With A the identity, a tile is its panel.
+        let [_, span] = task.part_spans(&tile);
+        assert!(!product.merge(&tile, &[0; 4]));
+        assert!(product.merge(&tile, &panels[span.start as usize..span.end as usize]));
+    }
+    assert_eq!(values::<f32>(&product.finish()), b);
+}
