@@ -1,0 +1,174 @@
+//! wgpu on Vulkan, Metal or Direct3D 12.
+
+use std::{convert::Infallible, sync::mpsc, thread, time::Duration};
+
+use futures::{channel::oneshot, executor::block_on};
+use tabswarm_protocol::SwarmError;
+use wgpu::{Backend, DeviceType};
+
+use super::{Adapter, no_webgpu, shortened};
+use crate::{
+    gpu::scoped,
+    pipeline::{Pipeline, PipelineSource},
+};
+
+/// A wait holds a lock that destroying a buffer needs, so it is made in short steps.
+const WAIT_STEP: Duration = Duration::from_millis(2);
+
+#[derive(Debug, Clone)]
+pub(super) struct Handle(wgpu::Adapter);
+
+impl Handle {
+    pub async fn adapter(&self) -> Result<wgpu::Adapter, Infallible> {
+        Ok(self.0.clone())
+    }
+}
+
+/// Every GPU, the most powerful kind first. A card that several backends can drive is listed once.
+///
+/// `WGPU_BACKEND` narrows the backends that are tried.
+pub async fn adapters() -> Vec<Adapter> {
+    let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
+    // A debug build would otherwise load the validation layers, and put debug information in every shader.
+    descriptor.flags = wgpu::InstanceFlags::empty();
+    let found = wgpu::Instance::new(descriptor.with_env()).enumerate_adapters(wgpu::Backends::all()).await;
+    let infos: Vec<_> = found.iter().map(wgpu::Adapter::get_info).collect();
+    let describe = |index: usize| {
+        let info = &infos[index];
+        Adapter {
+            name: shortened(&info.name),
+            vendor: vendor_name(info),
+            backend: info.backend.to_str(),
+            is_software: info.device_type == DeviceType::Cpu,
+            handle: Handle(found[index].clone()),
+        }
+    };
+    distinct_cards(&infos).into_iter().map(describe).collect()
+}
+
+pub(crate) async fn best_adapter() -> Result<Adapter, SwarmError> {
+    adapters().await.into_iter().next().ok_or_else(|| {
+        no_webgpu(
+            "no GPU was found through Vulkan, Metal or Direct3D 12; install the graphics driver and, on Linux, the \
+             Vulkan loader (libvulkan1), or mesa-vulkan-drivers for a software adapter",
+        )
+    })
+}
+
+pub(super) async fn request_device(
+    adapter: &wgpu::Adapter,
+    descriptor: &wgpu::DeviceDescriptor<'_>,
+) -> Result<(wgpu::Device, wgpu::Queue), wgpu::RequestDeviceError> {
+    adapter.request_device(descriptor).await
+}
+
+/// Compiles on a thread of its own, since a driver can take seconds.
+pub(crate) async fn compile(device: wgpu::Device, source: PipelineSource) -> Result<Pipeline, String> {
+    let (report, outcome) = oneshot::channel();
+    let compile = move || {
+        let (pipeline, verdict) = scoped(&device, || source.link(&device, &source.prepare(&device)));
+        report.send(block_on(verdict).map_or(Ok(pipeline), |error| Err(error.to_string()))).ok();
+    };
+    // Shader compilers recurse deeply.
+    let builder = thread::Builder::new().name("tabswarm-compile".into()).stack_size(16 << 20);
+    builder.spawn(compile).map_err(|error| error.to_string())?;
+    outcome.await.unwrap_or_else(|_| Err("the compiler crashed".into()))
+}
+
+pub(crate) fn copy_mapped(view: &wgpu::BufferView, into: &mut [u8]) {
+    into.copy_from_slice(view);
+}
+
+/// Native wgpu runs its callbacks only when polled. This thread polls while there is something to wait for.
+pub(crate) struct Poller(mpsc::Sender<wgpu::SubmissionIndex>);
+
+impl Poller {
+    pub fn start(device: &wgpu::Device) -> Self {
+        let (sender, submissions) = mpsc::channel::<wgpu::SubmissionIndex>();
+        let device = device.clone();
+        thread::spawn(move || {
+            for index in submissions {
+                let step = wgpu::PollType::Wait { submission_index: Some(index), timeout: Some(WAIT_STEP) };
+                while matches!(device.poll(step.clone()), Err(wgpu::PollError::Timeout)) {}
+            }
+        });
+        Self(sender)
+    }
+
+    /// Call it after the callbacks that depend on the submission are registered.
+    pub fn wait_for(&self, submission: Option<wgpu::SubmissionIndex>) {
+        if let Some(index) = submission {
+            self.0.send(index).ok();
+        }
+    }
+}
+
+/// The indices of the adapters to offer, best first.
+///
+/// Not every backend tells identical cards apart, so each model is taken from just one: that which sees most of them.
+fn distinct_cards(infos: &[wgpu::AdapterInfo]) -> Vec<usize> {
+    let chosen_backend = |model: &wgpu::AdapterInfo| {
+        let same_model = || infos.iter().filter(|info| (info.vendor, info.device) == (model.vendor, model.device));
+        let seen_by = |backend: &Backend| same_model().filter(|info| info.backend == *backend).count();
+        // The last of equals wins.
+        [Backend::Dx12, Backend::Vulkan, Backend::Metal].into_iter().max_by_key(seen_by)
+    };
+    let is_repeat = |index: usize| {
+        let card = |info: &wgpu::AdapterInfo| (info.backend, info.device_pci_bus_id.clone());
+        !infos[index].device_pci_bus_id.is_empty()
+            && infos[..index].iter().any(|info| card(info) == card(&infos[index]))
+    };
+    let mut indices: Vec<_> = (0..infos.len())
+        .filter(|&index| Some(infos[index].backend) == chosen_backend(&infos[index]) && !is_repeat(index))
+        .collect();
+    indices.sort_by_key(|&index| match infos[index].device_type {
+        DeviceType::DiscreteGpu => 0,
+        DeviceType::IntegratedGpu => 1,
+        DeviceType::VirtualGpu | DeviceType::Other => 2,
+        DeviceType::Cpu => 3,
+    });
+    indices
+}
+
+/// The name that browsers give the same vendor.
+fn vendor_name(info: &wgpu::AdapterInfo) -> String {
+    let name = match info.vendor {
+        _ if info.name.starts_with("Apple") => "apple",
+        0x1002 | 0x1022 => "amd",
+        0x1010 => "img-tec",
+        0x10005 => "mesa",
+        0x106b => "apple",
+        0x10de => "nvidia",
+        0x13b5 => "arm",
+        0x1414 => "microsoft",
+        0x14e4 => "broadcom",
+        0x1ae0 => "google",
+        0x5143 => "qualcomm",
+        0x8086 => "intel",
+        other => return format!("{other:#06x}"),
+    };
+    name.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn card(vendor: u32, device_type: DeviceType, backend: Backend, bus: &str) -> wgpu::AdapterInfo {
+        wgpu::AdapterInfo { vendor, device_pci_bus_id: bus.into(), ..wgpu::AdapterInfo::new(device_type, backend) }
+    }
+
+    #[test]
+    fn each_card_is_listed_once_and_discrete_ones_come_first() {
+        let infos = [
+            card(0x8086, DeviceType::IntegratedGpu, Backend::Dx12, ""),
+            card(0x10de, DeviceType::DiscreteGpu, Backend::Dx12, ""),
+            card(0x10de, DeviceType::DiscreteGpu, Backend::Dx12, ""),
+            card(0x10de, DeviceType::DiscreteGpu, Backend::Vulkan, "0000:01:00.0"),
+            card(0x10de, DeviceType::DiscreteGpu, Backend::Vulkan, "0000:02:00.0"),
+            // The same card through a second Vulkan driver.
+            card(0x10de, DeviceType::DiscreteGpu, Backend::Vulkan, "0000:02:00.0"),
+        ];
+        assert_eq!(distinct_cards(&infos), [3, 4, 0]);
+    }
+}

@@ -1,0 +1,212 @@
+//! GPU buffers: pooled by size, cached by contents, and held under one budget.
+//!
+//! The queue runs in order, so a buffer may be reused or destroyed while submits that use it are still in flight.
+
+use std::{
+    cell::{Cell, RefCell},
+    collections::VecDeque,
+    num::NonZeroU64,
+    rc::Rc,
+};
+
+use futures::lock::Mutex;
+use tabswarm_protocol::{ErrorCode, Hash, PieceError, SwarmError};
+use wgpu::BufferUsages;
+
+use crate::{gpu::scoped, lru::Lru};
+
+/// For everything that a kernel binds.
+pub(crate) const BINDABLE: BufferUsages =
+    BufferUsages::STORAGE.union(BufferUsages::UNIFORM).union(BufferUsages::COPY_SRC).union(BufferUsages::COPY_DST);
+pub(crate) const READABLE: BufferUsages = BufferUsages::MAP_READ.union(BufferUsages::COPY_DST);
+
+/// Enough for the inputs of many queued jobs, and few enough to search in a line.
+const CACHED_ARRAYS: usize = 256;
+/// Spare buffers kept for the next pieces: those of a few large ones, or of many small ones.
+const SPARE_BYTES: u64 = 256 << 20;
+const SPARE_BUFFERS: usize = 128;
+const SMALLEST_BUFFER_BYTES: u64 = 256;
+
+/// A pooled buffer, which goes back when dropped. It starts with whatever its last user left.
+pub(crate) struct Buffer {
+    /// Usually longer than `len_bytes`, and always a multiple of 16 bytes.
+    pub raw: wgpu::Buffer,
+    pub len_bytes: u64,
+    /// Cleared while the buffer may be mapped, so that it is destroyed if dropped then.
+    pub is_reusable: Cell<bool>,
+    pool: Rc<Pool>,
+}
+
+impl Buffer {
+    /// Exactly the buffer's length, in whole words, so that `arrayLength` is right.
+    pub fn binding(&self) -> wgpu::BindingResource<'_> {
+        let size = NonZeroU64::new(self.len_bytes.max(1).next_multiple_of(4));
+        wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer: &self.raw, offset: 0, size })
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        if self.is_reusable.get() { self.pool.keep(self.raw.clone()) } else { self.pool.destroy(&self.raw) }
+    }
+}
+
+/// Memory outside the pool, such as a texture's, that counts against the budget until this is dropped.
+pub(crate) struct Reservation {
+    bytes: u64,
+    pool: Rc<Pool>,
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.pool.live_bytes.update(|live| live - self.bytes);
+    }
+}
+
+/// A cached array. It is locked while it uploads, and empty until then.
+pub(crate) type ArraySlot = Rc<Mutex<Option<Rc<Buffer>>>>;
+
+pub(crate) struct Memory {
+    pool: Rc<Pool>,
+    arrays: Lru<Hash, ArraySlot>,
+    refusals: Cell<u64>,
+    pub uploaded_bytes: Cell<u64>,
+}
+
+impl Memory {
+    pub fn new() -> Self {
+        let pool = Pool { budget_bytes: Cell::new(u64::MAX), live_bytes: Cell::new(0), spare: RefCell::default() };
+        Self {
+            pool: Rc::new(pool),
+            arrays: Lru::new(CACHED_ARRAYS),
+            refusals: Cell::new(0),
+            uploaded_bytes: Cell::new(0),
+        }
+    }
+
+    pub fn set_budget(&self, budget_bytes: u64) {
+        self.pool.budget_bytes.set(budget_bytes);
+        self.make_room(0);
+    }
+
+    pub fn live_bytes(&self) -> u64 {
+        self.pool.live_bytes.get()
+    }
+
+    /// How often memory has run out.
+    pub fn refusals(&self) -> u64 {
+        self.refusals.get()
+    }
+
+    pub fn array_slot(&self, id: Hash) -> ArraySlot {
+        self.arrays.get_or_insert_with(id, ArraySlot::default)
+    }
+
+    pub fn forget_arrays(&self) {
+        self.arrays.clear();
+    }
+
+    pub fn reserve(&self, bytes: u64) -> Result<Reservation, PieceError> {
+        if !self.make_room(bytes) {
+            let (needed, budget) = (self.live_bytes().saturating_add(bytes), self.pool.budget_bytes.get());
+            return Err(
+                self.refuse(format!("a piece needs at least {needed} bytes of GPU memory, but {budget} are lent"))
+            );
+        }
+        self.pool.live_bytes.update(|live| live + bytes);
+        Ok(Reservation { bytes, pool: self.pool.clone() })
+    }
+
+    pub async fn buffer(
+        &self,
+        device: &wgpu::Device,
+        len_bytes: u64,
+        usage: BufferUsages,
+    ) -> Result<Buffer, PieceError> {
+        let most_bytes = device.limits().max_buffer_size & !15;
+        if len_bytes > most_bytes {
+            return Err(
+                self.refuse(format!("a piece needs a buffer of {len_bytes} bytes, but {most_bytes} fit in one"))
+            );
+        }
+        let size = size_class(len_bytes).min(most_bytes);
+        let lend =
+            |raw, is_reusable| Buffer { raw, len_bytes, is_reusable: Cell::new(is_reusable), pool: self.pool.clone() };
+        if let Some(raw) = self.pool.take(size, usage) {
+            return Ok(lend(raw, true));
+        }
+        // From here the buffer accounts for the bytes.
+        self.reserve(size)?.bytes = 0;
+        let descriptor = wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };
+        let (buffer, verdict) = scoped(device, || lend(device.create_buffer(&descriptor), false));
+        if verdict.await.is_some() {
+            self.forget_arrays();
+            while self.pool.destroy_oldest_spare() {}
+            return Err(self.refuse(format!("the GPU has no room for a buffer of {len_bytes} bytes")));
+        }
+        buffer.is_reusable.set(true);
+        Ok(buffer)
+    }
+
+    /// Frees spare buffers, then cached arrays that no piece is using, until `bytes` more fit.
+    fn make_room(&self, bytes: u64) -> bool {
+        let is_idle = |_: &Hash, slot: &ArraySlot| {
+            slot.try_lock().is_some_and(|held| held.as_ref().is_none_or(|buffer| Rc::strong_count(buffer) == 1))
+        };
+        while self.live_bytes().saturating_add(bytes) > self.pool.budget_bytes.get() {
+            if !self.pool.destroy_oldest_spare() && self.arrays.take_oldest(is_idle).is_none() {
+                return false;
+            }
+        }
+        true
+    }
+
+    fn refuse(&self, cause: String) -> PieceError {
+        self.refusals.update(|refusals| refusals + 1);
+        let message = format!("{cause}; wrap large inputs in `split()`, give outputs `perItem`, or lend more memory");
+        PieceError::Refused(SwarmError::new(ErrorCode::LimitExceeded, message))
+    }
+}
+
+struct Pool {
+    budget_bytes: Cell<u64>,
+    live_bytes: Cell<u64>,
+    /// The most recently returned comes last.
+    spare: RefCell<VecDeque<wgpu::Buffer>>,
+}
+
+impl Pool {
+    fn take(&self, size: u64, usage: BufferUsages) -> Option<wgpu::Buffer> {
+        let mut spare = self.spare.borrow_mut();
+        let index = spare.iter().rposition(|buffer| buffer.size() == size && buffer.usage() == usage)?;
+        spare.remove(index)
+    }
+
+    fn keep(&self, buffer: wgpu::Buffer) {
+        self.spare.borrow_mut().push_back(buffer);
+        while self.holds_too_much() && self.destroy_oldest_spare() {}
+    }
+
+    fn holds_too_much(&self) -> bool {
+        let spare = self.spare.borrow();
+        spare.len() > SPARE_BUFFERS
+            || spare.iter().map(wgpu::Buffer::size).sum::<u64>() > SPARE_BYTES
+            || self.live_bytes.get() > self.budget_bytes.get()
+    }
+
+    fn destroy_oldest_spare(&self) -> bool {
+        self.spare.borrow_mut().pop_front().inspect(|buffer| self.destroy(buffer)).is_some()
+    }
+
+    /// Dropping a buffer frees nothing in a browser.
+    fn destroy(&self, buffer: &wgpu::Buffer) {
+        self.live_bytes.update(|live| live - buffer.size());
+        buffer.destroy();
+    }
+}
+
+/// Eight sizes to each doubling: pieces of similar size share buffers, and at most an eighth is wasted.
+fn size_class(len_bytes: u64) -> u64 {
+    let len_bytes = len_bytes.max(SMALLEST_BUFFER_BYTES);
+    len_bytes.next_multiple_of(1 << (len_bytes.ilog2() - 3))
+}

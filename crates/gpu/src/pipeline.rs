@@ -1,0 +1,120 @@
+//! Compute pipelines, compiled off the thread and cached by their source.
+
+use std::rc::Rc;
+
+use futures::{
+    FutureExt,
+    future::{LocalBoxFuture, Shared},
+};
+use tabswarm_protocol::{ErrorCode, PieceError, SwarmError};
+
+use crate::{backend, gpu::Gpu, lru::Lru};
+
+/// Room for every tiling of the matrix kernel beside the kernels of many jobs.
+const CACHED_PIPELINES: usize = 128;
+
+/// Everything that decides a pipeline.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct PipelineSource {
+    pub wgsl: String,
+    pub entry: String,
+    pub constants: Vec<(String, f64)>,
+    /// The entries of each bind group, by group number. An unused group is empty.
+    pub groups: Vec<Vec<wgpu::BindGroupLayoutEntry>>,
+}
+
+impl PipelineSource {
+    /// One of our own kernels: `main`, with `buffers` at bindings 0, 1 and so on of group 0.
+    pub fn of_buffers(wgsl: String, buffers: &[wgpu::BufferBindingType]) -> Self {
+        let entries = (0..).zip(buffers).map(|(binding, &ty)| wgpu::BindGroupLayoutEntry {
+            binding,
+            visibility: wgpu::ShaderStages::COMPUTE,
+            ty: wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None },
+            count: None,
+        });
+        Self { wgsl, entry: "main".into(), constants: Vec::new(), groups: vec![entries.collect()] }
+    }
+
+    /// The module and the layouts. Call it inside error scopes.
+    pub fn prepare(&self, device: &wgpu::Device) -> Prepared {
+        let source = wgpu::ShaderSource::Wgsl(self.wgsl.as_str().into());
+        let module = device.create_shader_module(wgpu::ShaderModuleDescriptor { label: None, source });
+        let groups: Vec<_> = (self.groups.iter())
+            .map(|entries| device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries }))
+            .collect();
+        let layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+            bind_group_layouts: &groups.iter().map(Some).collect::<Vec<_>>(),
+            ..Default::default()
+        });
+        Prepared { module, groups, layout }
+    }
+
+    /// Call it inside error scopes.
+    pub fn link(&self, device: &wgpu::Device, prepared: &Prepared) -> Pipeline {
+        let constants: Vec<_> = self.constants.iter().map(|(name, value)| (name.as_str(), *value)).collect();
+        let raw = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+            label: None,
+            layout: Some(&prepared.layout),
+            module: &prepared.module,
+            entry_point: Some(&self.entry),
+            compilation_options: wgpu::PipelineCompilationOptions { constants: &constants, ..Default::default() },
+            cache: None,
+        });
+        Pipeline { raw, groups: prepared.groups.clone() }
+    }
+}
+
+pub(crate) struct Prepared {
+    module: wgpu::ShaderModule,
+    groups: Vec<wgpu::BindGroupLayout>,
+    layout: wgpu::PipelineLayout,
+}
+
+#[derive(Clone)]
+pub(crate) struct Pipeline {
+    pub raw: wgpu::ComputePipeline,
+    /// As [`PipelineSource::groups`].
+    pub groups: Vec<wgpu::BindGroupLayout>,
+}
+
+impl Pipeline {
+    /// Group 0 of a [`PipelineSource::of_buffers`].
+    pub fn bind(&self, device: &wgpu::Device, buffers: &[wgpu::BindingResource]) -> wgpu::BindGroup {
+        let entries: Vec<_> = (0..)
+            .zip(buffers)
+            .map(|(binding, buffer)| wgpu::BindGroupEntry { binding, resource: buffer.clone() })
+            .collect();
+        device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout: &self.groups[0], entries: &entries })
+    }
+
+    /// Encodes one dispatch, with `groups` bound from number 0.
+    pub fn dispatch(&self, encoder: &mut wgpu::CommandEncoder, groups: &[wgpu::BindGroup], [x, y, z]: [u32; 3]) {
+        let mut pass = encoder.begin_compute_pass(&Default::default());
+        pass.set_pipeline(&self.raw);
+        for (number, group) in (0..).zip(groups) {
+            pass.set_bind_group(number, group, &[]);
+        }
+        pass.dispatch_workgroups(x, y, z);
+    }
+}
+
+type Compilation = Shared<LocalBoxFuture<'static, Result<Pipeline, String>>>;
+
+pub(crate) struct Pipelines(Lru<Rc<PipelineSource>, Compilation>);
+
+impl Pipelines {
+    pub fn new() -> Self {
+        Self(Lru::new(CACHED_PIPELINES))
+    }
+}
+
+impl Gpu {
+    /// Compiles `source` once, however many pieces ask. A failure is `Refused`, with the compiler's message.
+    pub async fn pipeline(&self, source: &Rc<PipelineSource>) -> Result<Pipeline, PieceError> {
+        let compile = || backend::compile(self.device.clone(), (**source).clone()).boxed_local().shared();
+        self.pipelines.0.get_or_insert_with(source.clone(), compile).await.map_err(|message| {
+            let message = format!("the shader does not compile on this device: {}", message.trim());
+            PieceError::Refused(SwarmError::new(ErrorCode::InvalidShader, message))
+        })
+    }
+}

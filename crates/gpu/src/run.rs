@@ -1,0 +1,232 @@
+//! One piece's use of the device: what an executor calls to upload, dispatch and read back.
+//!
+//! A run is cancelled by dropping its future, which can happen at any `await`.
+
+use std::{cell::RefCell, ops::Range, pin::pin, rc::Rc, time::Duration};
+
+use futures::{
+    channel::oneshot,
+    future::{Either, join_all, select},
+};
+use tabswarm_data::ArrayData;
+use tabswarm_platform::breathe;
+use tabswarm_protocol::{ErrorCode, PieceError, SwarmError};
+
+use crate::{
+    backend,
+    gpu::{Gpu, Verdict, device_failed, scoped},
+    memory::{BINDABLE, Buffer, READABLE},
+    pace::Pace,
+    timeline::Tally,
+};
+
+/// Copying this much holds the thread for a millisecond or two.
+const SLICE_BYTES: usize = 1 << 20;
+/// Uploads are staged until the next submit, so a long one is flushed this often.
+const FLUSH_BYTES: u64 = 32 << 20;
+/// Verdicts are collected once a long piece has this many waiting.
+const MAX_WAITING_VERDICTS: usize = 64;
+
+pub(crate) struct Run {
+    pub gpu: Rc<Gpu>,
+    verdicts: RefCell<Vec<Verdict>>,
+    tally: Rc<Tally>,
+    stray_errors_before: u64,
+}
+
+impl Run {
+    pub fn new(gpu: &Rc<Gpu>) -> Self {
+        gpu.count_running(1);
+        let stray_errors_before = gpu.stray_errors().0;
+        Self { gpu: gpu.clone(), verdicts: RefCell::default(), tally: Rc::default(), stray_errors_before }
+    }
+
+    /// Makes direct calls to wgpu, such as for bind groups and textures. Any error that they raise fails the piece.
+    pub fn checked<T>(&self, calls: impl FnOnce(&wgpu::Device, &wgpu::Queue) -> T) -> T {
+        let (value, verdict) = scoped(&self.gpu.device, || calls(&self.gpu.device, &self.gpu.queue));
+        self.verdicts.borrow_mut().push(verdict);
+        value
+    }
+
+    /// A storage or uniform buffer with any contents: clear or write it first.
+    pub async fn buffer(&self, len_bytes: u64) -> Result<Buffer, PieceError> {
+        self.gpu.memory.buffer(&self.gpu.device, len_bytes, BINDABLE).await
+    }
+
+    /// `array` on the device, followed by zeros up to a multiple of 16 bytes. It is uploaded only if it is not cached,
+    /// and other pieces share it, so never write to it.
+    pub async fn array(&self, array: &ArrayData) -> Result<Rc<Buffer>, PieceError> {
+        let slot = self.gpu.memory.array_slot(array.id);
+        let mut cached = slot.lock().await;
+        if let Some(buffer) = cached.as_ref().filter(|buffer| buffer.len_bytes == array.len_bytes()) {
+            return Ok(buffer.clone());
+        }
+        let buffer = self.buffer(array.len_bytes()).await?;
+        self.upload(&buffer, array).await;
+        Ok(cached.insert(Rc::new(buffer)).clone())
+    }
+
+    /// Submits commands that take no time to speak of, such as clears and copies, without waiting for a turn.
+    pub fn submit(&self, encode: impl FnOnce(&mut wgpu::CommandEncoder)) {
+        self.checked(|device, queue| {
+            let mut encoder = device.create_command_encoder(&Default::default());
+            encode(&mut encoder);
+            self.gpu.poller.wait_for(queue.submit([encoder.finish()]));
+        });
+    }
+
+    /// Runs `units` as short submits, keeping to the device's share.
+    ///
+    /// `encode` is called for each submit with the units that would suit it, and returns where it stopped: after one at
+    /// least. What it writes through the queue takes effect just before that submit. This returns once the last submit is
+    /// queued; call [`read`](Self::read) next, so that the copy goes ahead of the next piece's work.
+    pub async fn dispatch(
+        &self,
+        pace: &Rc<Pace>,
+        mut units: Range<u64>,
+        mut encode: impl FnMut(&wgpu::Queue, &mut wgpu::CommandEncoder, Range<u64>) -> u64,
+    ) -> Result<(), PieceError> {
+        let turn = self.gpu.timeline.line_up();
+        while !units.is_empty() {
+            self.unless_overrun(turn.ready()).await?;
+            if pace.has_overrun.get() {
+                return Err(overrun());
+            }
+            let wanted = units.start..units.start + pace.next_units(units.end - units.start);
+            units.start = self.checked(|device, queue| {
+                let mut encoder = device.create_command_encoder(&Default::default());
+                let end = encode(queue, &mut encoder, wanted.clone());
+                self.gpu.submit_timed(encoder.finish(), end - wanted.start, pace.clone(), self.tally.clone());
+                end
+            });
+            if self.verdicts.borrow().len() >= MAX_WAITING_VERDICTS {
+                self.collect_verdicts(MAX_WAITING_VERDICTS / 2).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The bytes of each buffer once all that was submitted has run, in one round trip.
+    pub async fn read<const N: usize>(&self, buffers: [&Buffer; N]) -> Result<[Vec<u8>; N], PieceError> {
+        let mut contents = self.read_spans(&buffers.map(|buffer| (buffer, 0..buffer.len_bytes))).await?.into_iter();
+        Ok([(); N].map(|()| contents.next().unwrap_or_default()))
+    }
+
+    /// As [`read`](Self::read), for spans that start at multiples of 4.
+    pub async fn read_spans(&self, spans: &[(&Buffer, Range<u64>)]) -> Result<Vec<Vec<u8>>, PieceError> {
+        let padded = |span: &Range<u64>| (span.end - span.start).next_multiple_of(wgpu::MAP_ALIGNMENT);
+        let total_bytes = spans.iter().map(|(_, span)| padded(span)).sum::<u64>().max(wgpu::MAP_ALIGNMENT);
+        let staging = self.gpu.memory.buffer(&self.gpu.device, total_bytes, READABLE).await?;
+        staging.is_reusable.set(false);
+        let (report_mapped, mapped) = oneshot::channel();
+        self.checked(|device, queue| {
+            let mut encoder = device.create_command_encoder(&Default::default());
+            let mut offset = 0;
+            for (buffer, span) in spans {
+                let len_bytes = (span.end - span.start).next_multiple_of(wgpu::COPY_BUFFER_ALIGNMENT);
+                encoder.copy_buffer_to_buffer(&buffer.raw, span.start, &staging.raw, offset, len_bytes);
+                offset += padded(span);
+            }
+            let index = queue.submit([encoder.finish()]);
+            staging.raw.map_async(wgpu::MapMode::Read, ..total_bytes, |outcome| drop(report_mapped.send(outcome)));
+            self.gpu.poller.wait_for(index);
+        });
+        let is_mapped = matches!(self.unless_overrun(mapped).await?, Ok(Ok(())));
+        self.collect_verdicts(usize::MAX).await?;
+        if !is_mapped {
+            return Err(device_failed("its result could not be read back"));
+        }
+
+        let (mut contents, mut offset) = (Vec::with_capacity(spans.len()), 0);
+        for (_, span) in spans {
+            let mut bytes = vec![0; padded(span) as usize];
+            for slice in bytes.chunks_mut(SLICE_BYTES) {
+                let end = offset + slice.len() as u64;
+                backend::copy_mapped(&staging.raw.get_mapped_range(offset..end).map_err(device_failed)?, slice);
+                offset = end;
+                breathe().await;
+            }
+            bytes.truncate((span.end - span.start) as usize);
+            contents.push(bytes);
+        }
+        staging.raw.unmap();
+        staging.is_reusable.set(true);
+        Ok(contents)
+    }
+
+    /// Waits for the run's submits, and gives their time if nothing went wrong.
+    pub async fn finish(self) -> Result<Duration, PieceError> {
+        let is_done = || (self.tally.in_flight.get() == 0).then_some(());
+        self.unless_overrun(self.gpu.timeline.changed.until(is_done)).await?;
+        self.collect_verdicts(usize::MAX).await?;
+        match self.gpu.stray_errors() {
+            (count, message) if count > self.stray_errors_before => Err(device_failed(message)),
+            _ => Ok(self.tally.busy.get()),
+        }
+    }
+
+    /// Writes must be whole words, and segments have any length, so the odd bytes of one are carried into the next.
+    async fn upload(&self, buffer: &Buffer, array: &ArrayData) {
+        let (mut offset, mut flushed) = (0, 0);
+        let mut write = |bytes: &[u8]| {
+            if !bytes.is_empty() {
+                self.checked(|_, queue| queue.write_buffer(&buffer.raw, offset, bytes));
+                offset += bytes.len() as u64;
+            }
+            if offset - flushed >= FLUSH_BYTES {
+                self.submit(|_| {});
+                flushed = offset;
+            }
+        };
+        let mut carried = Vec::new();
+        for slice in array.segments.iter().flat_map(|segment| segment.chunks(SLICE_BYTES)) {
+            let (head, rest) = slice.split_at(slice.len().min(carried.len().next_multiple_of(16) - carried.len()));
+            carried.extend_from_slice(head);
+            if carried.len() == 16 {
+                write(&std::mem::take(&mut carried));
+            }
+            let (whole, odd) = rest.split_at(rest.len() & !15);
+            write(whole);
+            carried.extend_from_slice(odd);
+            breathe().await;
+        }
+        if !carried.is_empty() || buffer.len_bytes == 0 {
+            carried.resize(16, 0);
+            write(&carried);
+        }
+        self.gpu.memory.uploaded_bytes.update(|total| total + buffer.len_bytes);
+    }
+
+    async fn collect_verdicts(&self, most: usize) -> Result<(), PieceError> {
+        let count = self.verdicts.borrow().len().min(most);
+        let oldest: Vec<_> = self.verdicts.borrow_mut().drain(..count).collect();
+        match join_all(oldest).await.into_iter().flatten().next() {
+            Some(error) => {
+                // An upload may be what failed.
+                self.gpu.memory.forget_arrays();
+                Err(device_failed(error))
+            }
+            None => Ok(()),
+        }
+    }
+
+    async fn unless_overrun<T>(&self, wait: impl Future<Output = T>) -> Result<T, PieceError> {
+        let has_overrun = self.gpu.timeline.changed.until(|| self.tally.has_overrun.get().then_some(()));
+        match select(pin!(has_overrun), pin!(wait)).await {
+            Either::Left(_) => Err(overrun()),
+            Either::Right((value, _)) => Ok(value),
+        }
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        self.gpu.count_running(-1);
+    }
+}
+
+fn overrun() -> PieceError {
+    let message = "the kernel held the GPU for seconds in one submit, so this device will not run it again; \
+        give each invocation less to do, and use more items";
+    PieceError::Refused(SwarmError::new(ErrorCode::KernelOverrun, message))
+}

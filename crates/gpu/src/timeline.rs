@@ -1,0 +1,188 @@
+//! The order and timing of submits: whose turn it is, how many are in flight, and when the GPU must rest.
+//!
+//! Times come from the clock on this side, since timestamp queries are optional and coarse. A submit is taken to start
+//! when it is made or when the one before it ends, whichever is later.
+
+use std::{
+    cell::{Cell, RefCell},
+    collections::VecDeque,
+    rc::Rc,
+    time::Duration,
+};
+
+use futures::channel::oneshot;
+use tabswarm_platform::{now, spawn, timeout};
+
+use crate::{
+    gpu::{Gpu, device_lost},
+    pace::{Pace, TARGET},
+    signal::Signal,
+};
+
+/// One submit runs and two wait, so the GPU stays fed while this thread is busy or hears late that one has ended.
+const MAX_IN_FLIGHT: u64 = 3;
+/// A smaller share would rest for longer than a lease lasts.
+const SMALLEST_SHARE: f64 = 0.01;
+/// A rest that ran over by up to this much shortens the next one.
+const TIMER_SLACK: Duration = Duration::from_millis(20);
+/// A running submit is looked at this often. Counting looks, not time, keeps a frozen tab from blaming its kernel.
+const WATCH_INTERVAL: Duration = Duration::from_millis(500);
+/// Twice what Windows allows before it resets the GPU.
+const OVERRUN: Duration = Duration::from_secs(4);
+/// A software adapter compiles inside its first submit, and shares its cores with everything else.
+const SOFTWARE_OVERRUN: Duration = Duration::from_secs(60);
+/// After this many times the overrun, the submit is taken never to end.
+const HUNG_OVERRUNS: u32 = 5;
+
+pub(crate) struct Timeline {
+    share: Cell<f64>,
+    /// The round trip of an empty submit: under a millisecond, but 100 ms where completion is polled on a timer.
+    pub latency: Cell<Duration>,
+    submitted: Cell<u64>,
+    finished: Cell<u64>,
+    last_finish: Cell<Duration>,
+    busy: Cell<Duration>,
+    /// When the present cycle of work and rest began, and how much of it was work.
+    cycle: Cell<(Duration, Duration)>,
+    /// The tickets of the pieces that want to submit, in order.
+    line: RefCell<VecDeque<u64>>,
+    last_ticket: Cell<u64>,
+    pub changed: Signal,
+}
+
+/// A place in the line, given up when dropped.
+pub(crate) struct Turn<'a> {
+    timeline: &'a Timeline,
+    ticket: u64,
+}
+
+/// The submits of one piece.
+#[derive(Default)]
+pub(crate) struct Tally {
+    pub in_flight: Cell<u64>,
+    pub busy: Cell<Duration>,
+    pub has_overrun: Cell<bool>,
+}
+
+impl Timeline {
+    pub fn new() -> Self {
+        Self {
+            share: Cell::new(1.0),
+            latency: Cell::default(),
+            submitted: Cell::new(0),
+            finished: Cell::new(0),
+            last_finish: Cell::default(),
+            busy: Cell::default(),
+            cycle: Cell::default(),
+            line: RefCell::default(),
+            last_ticket: Cell::new(0),
+            changed: Signal::default(),
+        }
+    }
+
+    pub fn set_share(&self, share: f64) {
+        self.share.set(if share.is_nan() { SMALLEST_SHARE } else { share.clamp(SMALLEST_SHARE, 1.0) });
+        self.changed.notify();
+    }
+
+    pub fn busy(&self) -> Duration {
+        self.busy.get()
+    }
+
+    pub fn submits(&self) -> u64 {
+        self.submitted.get()
+    }
+
+    /// Joins the line. Pieces submit one after the other, so the first is finished, and sent back, soonest.
+    pub fn line_up(&self) -> Turn<'_> {
+        self.last_ticket.update(|ticket| ticket + 1);
+        self.line.borrow_mut().push_back(self.last_ticket.get());
+        Turn { timeline: self, ticket: self.last_ticket.get() }
+    }
+
+    fn rest_ends(&self) -> Duration {
+        let (began, busy) = self.cycle.get();
+        began + busy.div_f64(self.share.get())
+    }
+
+    /// Books a submit that was made at `submitted` and heard to have ended at `ended`. Returns how long it ran.
+    fn finish(&self, submitted: Duration, ended: Duration) -> Duration {
+        let started = submitted.max(self.last_finish.get());
+        let took = ended.saturating_sub(started);
+        self.last_finish.set(ended.max(started));
+        self.finished.update(|finished| finished + 1);
+        self.busy.update(|busy| busy + took);
+        self.cycle.set((self.rest_ends().clamp(started.saturating_sub(TIMER_SLACK), started), took));
+        took
+    }
+}
+
+impl Turn<'_> {
+    /// Waits until this piece may make a submit.
+    pub async fn ready(&self) {
+        let timeline = self.timeline;
+        loop {
+            let is_open = || {
+                let most = if timeline.share.get() < 1.0 { 1 } else { MAX_IN_FLIGHT };
+                timeline.line.borrow().front() == Some(&self.ticket)
+                    && timeline.submitted.get() - timeline.finished.get() < most
+            };
+            timeline.changed.until(|| is_open().then_some(())).await;
+            let (share, rest) = (timeline.share.get(), timeline.rest_ends().saturating_sub(now()));
+            if share == 1.0 || rest.is_zero() {
+                return;
+            }
+            timeout(rest, timeline.changed.until(|| (timeline.share.get() != share).then_some(()))).await;
+        }
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        self.timeline.line.borrow_mut().retain(|&ticket| ticket != self.ticket);
+        self.timeline.changed.notify();
+    }
+}
+
+impl Gpu {
+    /// Submits `commands`, which hold `units` of work, and books their time to `tally` and `pace` when they end.
+    pub fn submit_timed(self: &Rc<Self>, commands: wgpu::CommandBuffer, units: u64, pace: Rc<Pace>, tally: Rc<Tally>) {
+        let (submitted, serial) = (now(), self.timeline.submitted.get());
+        let index = self.queue.submit([commands]);
+        let (report_end, mut end) = oneshot::channel();
+        self.queue.on_submitted_work_done(move || {
+            report_end.send(now()).ok();
+        });
+        self.poller.wait_for(index);
+        self.timeline.submitted.set(serial + 1);
+        tally.in_flight.update(|count| count + 1);
+
+        let gpu = self.clone();
+        spawn(async move {
+            let timeline = &gpu.timeline;
+            let overrun = if gpu.is_software { SOFTWARE_OVERRUN } else { OVERRUN };
+            let mut watched = Duration::ZERO;
+            let ended = loop {
+                match timeout(WATCH_INTERVAL, &mut end).await {
+                    Some(ended) => break ended.unwrap_or_else(|_| now()),
+                    None if gpu.loss().is_some() => return,
+                    None if timeline.finished.get() >= serial => watched += WATCH_INTERVAL,
+                    None => {}
+                }
+                if watched >= overrun * HUNG_OVERRUNS {
+                    gpu.lose(device_lost(&format!("a submit had not ended after {} s", watched.as_secs())));
+                } else if watched >= overrun {
+                    pace.has_overrun.set(true);
+                    tally.has_overrun.set(true);
+                    timeline.changed.notify();
+                }
+            };
+            let (took, latency) = (timeline.finish(submitted, ended), timeline.latency.get());
+            // Ends that are heard together make the later submits look instant.
+            pace.record(units, took.max(latency / 2), TARGET.max(latency));
+            tally.in_flight.update(|count| count - 1);
+            tally.busy.update(|busy| busy + took);
+            timeline.changed.notify();
+        });
+    }
+}
