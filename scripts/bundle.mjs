@@ -1,0 +1,72 @@
+/** Bundles the TypeScript around the wasm in web/generated: the site for the server, and the npm package. */
+
+import { cpSync, existsSync, readdirSync, rmSync } from "node:fs";
+import path from "node:path";
+import { build } from "esbuild";
+import { Failure, inRoot, nodeTool, run } from "./shell.mjs";
+
+/** The pages' folders in web/pages, and the files that they are served from. */
+const PAGES = { coordinator: "index.html", volunteer: "join.html" };
+
+/** @type {import("esbuild").BuildOptions} */
+const COMMON = {
+  absWorkingDir: inRoot(),
+  bundle: true,
+  format: "esm",
+  splitting: true,
+  target: "es2023",
+  charset: "utf8",
+  logLevel: "warning",
+  loader: { ".wgsl": "text", ".svg": "file" },
+};
+
+/**
+ * The pages load the same /tabswarm.js as any other site would, so they can use nothing but the public API.
+ * @type {import("esbuild").Plugin}
+ */
+const servedPackage = {
+  name: "served-package",
+  setup: (bundler) => bundler.onResolve({ filter: /^tabswarm$/ }, () => ({ path: "./tabswarm.js", external: true })),
+};
+
+/** @param {string} folder */
+export async function bundleSite(folder) {
+  const pages = Object.entries(PAGES).filter(([page]) => existsSync(inRoot("web/pages", page)));
+  await bundleLibrary(folder, { minify: true });
+  await bundle({
+    entryPoints: {
+      ...Object.fromEntries(pages.map(([page]) => [page, `web/pages/${page}/main.ts`])),
+      examples: "web/examples/index.ts",
+    },
+    outdir: folder,
+    minify: true,
+    plugins: [servedPackage],
+  });
+  for (const [page, file] of pages) cpSync(inRoot("web/pages", page, "index.html"), path.join(folder, file));
+  if (existsSync(inRoot("web/pages/static"))) cpSync(inRoot("web/pages/static"), folder, { recursive: true });
+}
+
+export async function bundlePackage() {
+  rmSync(inRoot("pkg"), { recursive: true, force: true });
+  await bundleLibrary(inRoot("pkg"), { minify: false });
+  await run([...nodeTool("typescript/bin/tsc"), "--project", "web/tsconfig.package.json"]);
+}
+
+/**
+ * @param {string} folder
+ * @param {import("esbuild").BuildOptions} options
+ */
+async function bundleLibrary(folder, options) {
+  await bundle({ entryPoints: { tabswarm: "web/src/index.ts" }, outdir: folder, ...options });
+  for (const name of readdirSync(inRoot("web/generated")).filter((name) => name.endsWith(".wasm"))) {
+    cpSync(inRoot("web/generated", name), path.join(folder, name));
+  }
+}
+
+/** @param {import("esbuild").BuildOptions} options */
+async function bundle(options) {
+  await build({ ...COMMON, ...options }).catch((error) => {
+    // esbuild has printed these with their source lines.
+    throw error.errors ? new Failure("the TypeScript did not bundle") : error;
+  });
+}

@@ -1,0 +1,22 @@
+/** A private network namespace in which WebRTC works and from which no packet can leave the machine. */
+
+import { outputOf, which } from "./shell.mjs";
+
+/** Chromium gathers no candidates on loopback alone, so the namespace gets a dead-end interface and a default route. */
+const ENTER = `
+  PATH=$PATH:/usr/sbin:/sbin
+  ip link set lo up
+  ip link add swarm0 type veth peer name swarm1
+  ip addr add 10.77.0.1/24 dev swarm0
+  ip link set swarm0 up
+  ip link set swarm1 up
+  ip route add default dev swarm0
+  TABSWARM_ISOLATED=1 exec "$@"`;
+
+/** The words to put before a command to isolate it, or nothing where no namespace can be made. */
+export function isolationPrefix() {
+  if (!which("unshare") || !which("ip")) return undefined;
+  return [[], ["--user", "--map-root-user"]]
+    .map((user) => ["unshare", ...user, "--net", "sh", "-ec", ENTER, "isolated"])
+    .find((prefix) => outputOf([...prefix, "true"]) !== undefined);
+}

@@ -1,0 +1,57 @@
+/** The npm scripts. docs/development.md describes them. */
+
+import { buildNative, buildPackage, buildSite } from "./build.mjs";
+import { Failure, inRoot, nodeTool, root, run } from "./shell.mjs";
+import { setUpChromium, setUpTestPackages } from "./system.mjs";
+import { test } from "./test.mjs";
+import { setUpRustLinters, setUpToolchain } from "./toolchain.mjs";
+
+/** @type {Record<string, (args: string[]) => Promise<void>>} */
+const COMMANDS = {
+  test,
+
+  async setup() {
+    await setUpToolchain();
+    await setUpRustLinters();
+    await setUpChromium();
+    await setUpTestPackages();
+  },
+
+  async site(args) {
+    await setUpToolchain();
+    await buildSite({ optimise: args.includes("--optimise") });
+  },
+
+  async build() {
+    await setUpToolchain();
+    await buildSite({ optimise: true });
+    await buildPackage();
+    await buildNative("--release", "--workspace", "--bins");
+  },
+
+  /** npm runs this before it packs the package or installs it from git, but also after `npm install` in a checkout. */
+  async prepare() {
+    const isInstall = ["install", "ci"].includes(process.env.npm_command ?? "");
+    if (isInstall && inRoot(process.env.INIT_CWD ?? "") === root) return;
+    await setUpToolchain();
+    await buildSite({ optimise: true });
+    await buildPackage();
+  },
+
+  async format(files) {
+    await setUpToolchain();
+    if (files.length === 0) await run(["cargo", "fmt", "--all"]);
+    await run([...nodeTool("@biomejs/biome/bin/biome"), "check", "--write", ...files]);
+  },
+};
+
+try {
+  const [name = "", ...args] = process.argv.slice(2);
+  const command = COMMANDS[name];
+  if (!command) throw new Failure(`name one of these commands: ${Object.keys(COMMANDS).join(", ")}`);
+  await command(args);
+} catch (error) {
+  if (!(error instanceof Failure)) throw error;
+  console.error(`\nerror: ${error.message}`);
+  process.exitCode = 1;
+}

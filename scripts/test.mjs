@@ -1,0 +1,121 @@
+/** `npm test`: every check, or the parts named. */
+
+import { existsSync, readdirSync } from "node:fs";
+import { buildNative, buildSite } from "./build.mjs";
+import { isolationPrefix } from "./isolate.mjs";
+import { Failure, inRoot, nodeTool, run, step } from "./shell.mjs";
+import { setUpChromium, setUpTestPackages } from "./system.mjs";
+import { setUpNodeModules, setUpRustLinters, setUpToolchain, WASM_TARGET } from "./toolchain.mjs";
+
+/**
+ * @typedef {object} Part
+ * @property {(keyof typeof NEEDS)[]} needs
+ * @property {(args: string[]) => Promise<void>} check Takes the arguments that follow the part's name.
+ */
+
+const NEEDS = {
+  npm: setUpNodeModules,
+  toolchain: setUpToolchain,
+  linters: setUpRustLinters,
+  chromium: setUpChromium,
+  system: setUpTestPackages,
+  site: () => buildSite(),
+  // The same crates and features as `cargo test`, so that nothing is compiled twice.
+  native: () => buildNative("--workspace", "--all-targets"),
+};
+
+/** @type {Part["needs"]} */
+const PRODUCT = ["toolchain", "chromium", "system", "site", "native"];
+
+/**
+ * In the order that they run: the quick ones first.
+ * @type {Record<string, Part>}
+ */
+const PARTS = {
+  lint: {
+    needs: ["npm"],
+    check: (files) => run([...nodeTool("@biomejs/biome/bin/biome"), "check", "--error-on-warnings", ...files]),
+  },
+  rustfmt: { needs: ["toolchain", "linters"], check: () => run(["cargo", "fmt", "--all", "--check"]) },
+  types: { needs: ["toolchain", "site"], check: checkTypes },
+  rust: {
+    needs: ["toolchain", "system", "site", "native"],
+    check: (args) => runIsolated(["cargo", "test", "--workspace", "--offline", "--no-fail-fast", ...args]),
+  },
+  clippy: { needs: ["toolchain", "linters"], check: clippy },
+  browser: { needs: PRODUCT, check: (args) => runNodeTests("tests/browser", args) },
+  network: { needs: PRODUCT, check: (args) => runNodeTests("tests/network", args) },
+};
+
+/** @param {string[]} argv */
+export async function test(argv) {
+  const [chosen, ...args] = argv.filter((word) => word !== "--no-build");
+  const names = chosen?.split(",") ?? Object.keys(PARTS);
+  const parts = names.map((name) => {
+    const part = PARTS[name];
+    if (!part) throw new Failure(`there is no part "${name}"; the parts are ${Object.keys(PARTS).join(", ")}`);
+    return { name, ...part };
+  });
+
+  const met = new Set(argv.includes("--no-build") ? Object.keys(NEEDS) : []);
+  /** @type {string[]} */
+  const failed = [];
+  for (const { name, needs, check } of parts) {
+    for (const need of needs) {
+      if (!met.has(need)) await NEEDS[need]();
+      met.add(need);
+    }
+    // A failed part does not stop the rest, so that one run shows everything that is wrong.
+    await step(`Check: ${name}`, () => check(args)).catch((error) => {
+      if (!(error instanceof Failure)) throw error;
+      console.error(error.message);
+      failed.push(name);
+    });
+  }
+  if (failed.length > 0)
+    throw new Failure(`these failed: ${failed.join(", ")}. Run one with: npm test -- ${failed[0]}`);
+  console.error(`\nPassed: ${names.join(", ")}`);
+}
+
+async function checkTypes() {
+  for (const project of [".", "scripts"]) await run([...nodeTool("typescript/bin/tsc"), "--project", project]);
+}
+
+async function clippy() {
+  const strict = ["--", "--deny", "warnings"];
+  await run(["cargo", "clippy", "--workspace", "--all-targets", ...strict]);
+  // In the profile that the wasm is built in, whose macros and build scripts are compiled already.
+  await run(["cargo", "clippy", "--package", "tabswarm-browser", "--target", WASM_TARGET, "--release", ...strict]);
+}
+
+/**
+ * @param {string} folder
+ * @param {string[]} args Test files, and options for Node's test runner.
+ */
+function runNodeTests(folder, args) {
+  const options = args.filter((word) => word.startsWith("-"));
+  const chosen = args.filter((word) => !word.startsWith("-"));
+  const all = existsSync(inRoot(folder))
+    ? readdirSync(inRoot(folder)).filter((name) => name.endsWith(".test.mjs"))
+    : [];
+  const files = chosen.length > 0 ? chosen : all.map((name) => `${folder}/${name}`);
+  if (files.length === 0) throw new Failure(`${folder} holds no tests`);
+  // One file at a time: each starts browsers, whose software adapter takes every core.
+  return runIsolated([
+    process.execPath,
+    "--test",
+    "--test-concurrency=1",
+    "--test-reporter=spec",
+    ...options,
+    ...files,
+  ]);
+}
+
+/** @param {string[]} command */
+async function runIsolated(command) {
+  const prefix = isolationPrefix();
+  if (!prefix) console.error("No network namespace can be made here, so the tests that need one will be skipped.");
+  await run([...(prefix ?? []), ...command]).catch(() => {
+    throw new Failure("some tests failed");
+  });
+}
