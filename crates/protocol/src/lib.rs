@@ -6,10 +6,13 @@
 mod array;
 mod device;
 mod error;
+pub mod frame;
 mod grid;
+pub mod handshake;
 mod id;
 pub mod limits;
 mod matmul;
+pub mod session;
 mod shader;
 pub mod signal;
 mod task;

@@ -1,0 +1,121 @@
+//! A link to one peer, from the end of the handshake to the farewell.
+
+mod task;
+
+use std::{
+    cell::{Cell, RefCell},
+    rc::Rc,
+};
+
+use bytes::Bytes;
+use futures::{channel::mpsc, task::AtomicWaker};
+use tabswarm_platform::spawn;
+use tabswarm_protocol::{ErrorCode, PeerId, SwarmError, session::Session, signal::SocketId};
+
+use crate::{
+    Event, Farewell, Lane, Traffic,
+    node::Shared,
+    seal::{Seal, Side},
+};
+
+/// The part of a link that its task shares with the node.
+pub struct Link {
+    peer: PeerId,
+    session: RefCell<Session>,
+    /// Whether `Linked` has been emitted.
+    is_open: Cell<bool>,
+    farewell: RefCell<Option<Farewell>>,
+    traffic: Cell<Traffic>,
+    inputs: mpsc::UnboundedSender<Input>,
+    waker: AtomicWaker,
+}
+
+/// News for a link from the signaling server.
+pub enum Input {
+    Sealed(Vec<u8>),
+    Relayed(Bytes),
+    /// The other side's socket has closed.
+    PeerLeft,
+    /// Nothing more can pass through the server.
+    RelayBroken(SwarmError),
+}
+
+impl Link {
+    /// Starts a link to a proved peer, in place of any other to that peer or through that socket.
+    pub fn start(node: &Rc<Shared>, side: Side, peer: PeerId, socket: SocketId, seal: Seal) -> Rc<Self> {
+        let (inputs, receiver) = mpsc::unbounded();
+        let link = Rc::new(Self {
+            peer,
+            session: RefCell::default(),
+            is_open: Cell::new(false),
+            farewell: RefCell::default(),
+            traffic: Cell::default(),
+            inputs,
+            waker: AtomicWaker::new(),
+        });
+        let same_socket = node.routes.borrow_mut().insert(socket, link.clone());
+        if let Some(old) = same_socket {
+            old.fail(node, SwarmError::new(ErrorCode::Closed, "the other side started a new link"));
+        }
+        let same_peer = node.links.borrow_mut().insert(peer, link.clone());
+        if let Some(old) = same_peer {
+            let reason = match side {
+                Side::Answerer => SwarmError::new(
+                    ErrorCode::NotAdmitted,
+                    "this volunteer joined again from another tab or process; close one, or give each its own identity",
+                ),
+                Side::Dialer => SwarmError::new(ErrorCode::Closed, "the coordinator started again"),
+            };
+            old.close(node, Farewell { reason, is_final: side == Side::Answerer });
+        }
+        spawn(task::Task::new(node.clone(), link.clone(), side, socket, seal, receiver).run());
+        link
+    }
+
+    pub fn handle(&self, input: Input) {
+        self.inputs.unbounded_send(input).ok();
+    }
+
+    pub fn send(&self, lane: Lane, message: Bytes) -> Result<(), SwarmError> {
+        self.waker.wake();
+        self.session.borrow_mut().send(lane, message)
+    }
+
+    pub fn release(&self, lane: Lane, message_bytes: usize) {
+        self.session.borrow_mut().release(lane, message_bytes);
+        self.waker.wake();
+    }
+
+    pub fn traffic(&self) -> Traffic {
+        Traffic { queued_bytes: self.session.borrow().queued_bytes(), ..self.traffic.get() }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.farewell.borrow().is_some()
+    }
+
+    /// Ends the link for this node at once. Its task stays a while, to send the queued control messages and `farewell`.
+    pub fn close(self: &Rc<Self>, node: &Shared, farewell: Farewell) {
+        if self.has_ended() {
+            return;
+        }
+        log::debug!("the link to {:?} has ended: {}", self.peer, farewell.reason);
+        self.farewell.replace(Some(farewell.clone()));
+        self.session.borrow_mut().close(farewell.clone());
+        self.waker.wake();
+        let mut links = node.links.borrow_mut();
+        if links.get(&self.peer).is_some_and(|link| Rc::ptr_eq(link, self)) {
+            links.remove(&self.peer);
+        }
+        if self.is_open.get() {
+            node.emit(Event::Unlinked { peer: self.peer, reason: farewell.reason }, None);
+        }
+    }
+
+    /// Ends the link without sending what is queued. The other side may link again.
+    pub fn fail(self: &Rc<Self>, node: &Shared, reason: SwarmError) {
+        let farewell = Farewell { reason, is_final: false };
+        self.session.borrow_mut().abort(farewell.clone());
+        self.close(node, farewell);
+    }
+}

@@ -1,0 +1,124 @@
+//! A native WebSocket, which can trust one certificate by its hash.
+
+use std::sync::Arc;
+
+use futures::{
+    SinkExt, StreamExt,
+    stream::{SplitSink, SplitStream},
+};
+use rustls::{
+    CertificateError, ClientConfig, DigitallySignedStruct, SignatureScheme,
+    client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
+    crypto::{WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature},
+    pki_types::{CertificateDer, ServerName, UnixTime},
+};
+use tabswarm_protocol::{Hash, signal::MAX_SOCKET_MESSAGE_BYTES};
+use tokio_tungstenite::{
+    Connector, MaybeTlsStream, WebSocketStream, connect_async_tls_with_config,
+    tungstenite::{self, protocol::WebSocketConfig},
+};
+use url::Url;
+
+use crate::{Fingerprint, signaling::Message};
+
+type Stream = WebSocketStream<MaybeTlsStream<tokio::net::TcpStream>>;
+
+pub struct Writer(SplitSink<Stream, tungstenite::Message>);
+
+pub struct Reader(SplitStream<Stream>);
+
+/// The error is the cause and the next step, as the end of a sentence.
+pub async fn connect(url: &Url, fingerprint: Option<Fingerprint>) -> Result<(Writer, Reader), String> {
+    let limit = Some(MAX_SOCKET_MESSAGE_BYTES);
+    let config = WebSocketConfig::default().max_message_size(limit).max_frame_size(limit);
+    let connector = fingerprint.map(pinned).transpose().map_err(|error| error.to_string())?;
+    let (stream, _) =
+        connect_async_tls_with_config(url.as_str(), Some(config), true, connector).await.map_err(|error| {
+            let advice = match (error.to_string().contains("certificate"), fingerprint) {
+                (true, Some(_)) => "its certificate is not the one pinned, so get a fresh join link or fingerprint",
+                (true, None) => "if its certificate is self-signed, give the fingerprint that the server prints",
+                (false, _) => "check the address, and that the server is running",
+            };
+            format!("{error}; {advice}")
+        })?;
+    let (writer, reader) = stream.split();
+    Ok((Writer(writer), Reader(reader)))
+}
+
+impl Writer {
+    /// Waits while the system's buffer is full. `None` once the socket has closed.
+    pub async fn send(&mut self, message: Message) -> Option<()> {
+        let message = match message {
+            Message::Text(text) => text.into(),
+            Message::Binary(bytes) => tungstenite::Message::Binary(bytes),
+        };
+        self.0.send(message).await.ok()
+    }
+}
+
+impl Reader {
+    /// `None` once the socket has closed.
+    pub async fn next(&mut self) -> Option<Message> {
+        loop {
+            match self.0.next().await?.ok()? {
+                tungstenite::Message::Text(text) => return Some(Message::Text(text.as_str().into())),
+                tungstenite::Message::Binary(bytes) => return Some(Message::Binary(bytes)),
+                _ => {}
+            }
+        }
+    }
+}
+
+fn pinned(fingerprint: Fingerprint) -> Result<Connector, rustls::Error> {
+    let provider = Arc::new(ring::default_provider());
+    let pin = Pin { fingerprint, algorithms: provider.signature_verification_algorithms };
+    let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+    let config = builder.dangerous().with_custom_certificate_verifier(Arc::new(pin)).with_no_client_auth();
+    Ok(Connector::Rustls(Arc::new(config)))
+}
+
+/// Trusts the holder of one certificate's key, whatever the certificate's names and dates.
+#[derive(Debug)]
+struct Pin {
+    fingerprint: Fingerprint,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ServerCertVerifier for Pin {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: &ServerName<'_>,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        if Hash::of(certificate) == self.fingerprint {
+            Ok(ServerCertVerified::assertion())
+        } else {
+            Err(CertificateError::ApplicationVerificationFailure.into())
+        }
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls12_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls13_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}

@@ -1,0 +1,203 @@
+//! One end of a link, without I/O: messages go in and frames come out, and the other way round.
+//!
+//! A data channel neither pushes back nor reports a failed send, so the session does both jobs: it sends only under
+//! credit that the receiver has granted, and numbers its frames.
+
+mod inbox;
+mod outbox;
+
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use self::{inbox::Inbox, outbox::Outbox};
+use crate::{
+    ErrorCode, SwarmError,
+    frame::{Body, Farewell, Frame, Lane},
+    limits::MAX_MESSAGE_BYTES,
+};
+
+/// How often to call [`Session::handle_tick`].
+pub const TICK: Duration = Duration::from_secs(2);
+
+/// A link ends after this many ticks of silence: twice the pause of 30 s that a swarm must survive. Counting ticks, not
+/// seconds, means that a side which was itself paused does not blame the other.
+pub const SILENT_TICKS: u32 = 30;
+
+/// The same for a peer that has probably gone.
+const SUSPECT_SILENT_TICKS: u32 = 3;
+
+/// How long a suspicion lasts. Frames that were on their way must not end it.
+const SUSPECT_TICKS: u32 = 3 * SUSPECT_SILENT_TICKS;
+
+/// A data frame costs this much credit beyond its payload, so that tiny messages are bounded too.
+const FRAME_COST_BYTES: usize = 64;
+
+/// The credit that a lane starts with, and so the most bytes in flight. For bulk it allows 40 MB/s at 100 ms round trip.
+/// Together the lanes stay under Chromium's send buffer of 16 MiB and the relay's window.
+pub const fn window_bytes(lane: Lane) -> usize {
+    match lane {
+        Lane::Control => 1 << 20,
+        Lane::Bulk => 4 << 20,
+    }
+}
+
+/// The most bytes that may wait to be sent. Bulk messages are views of arrays that the sender holds anyway.
+pub const fn max_queued_bytes(lane: Lane) -> u64 {
+    match lane {
+        Lane::Control => 64 << 20,
+        Lane::Bulk => 16 << 30,
+    }
+}
+
+/// What the other side said.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Received {
+    /// Pass it to [`Session::release`] once it has been taken, or the sender runs out of credit.
+    Message(Lane, Bytes),
+    Farewell(Farewell),
+}
+
+#[derive(Debug)]
+pub struct Session {
+    inboxes: [Inbox; 2],
+    outboxes: [Outbox; 2],
+    next_sequences: [u32; 2],
+    is_heartbeat_due: bool,
+    suspect_ticks: u32,
+    closing: Closing,
+}
+
+#[derive(Debug)]
+enum Closing {
+    No,
+    AfterControl(Farewell),
+    Done,
+}
+
+impl Default for Session {
+    fn default() -> Self {
+        Self {
+            inboxes: Lane::ALL.map(Inbox::new),
+            outboxes: Lane::ALL.map(Outbox::new),
+            next_sequences: [0; 2],
+            is_heartbeat_due: true,
+            suspect_ticks: 0,
+            closing: Closing::No,
+        }
+    }
+}
+
+impl Session {
+    /// Queues a message. After [`close`](Self::close) it is dropped.
+    pub fn send(&mut self, lane: Lane, message: Bytes) -> Result<(), SwarmError> {
+        check_size(&message)?;
+        match self.closing {
+            Closing::No => self.outboxes[lane as usize].push(message),
+            _ => Ok(()),
+        }
+    }
+
+    /// Drops the queued bulk messages, and sends `farewell` after the queued control messages.
+    pub fn close(&mut self, farewell: Farewell) {
+        if matches!(self.closing, Closing::No) {
+            self.outboxes[Lane::Bulk as usize].clear();
+            self.closing = Closing::AfterControl(farewell.shortened());
+        }
+    }
+
+    /// As [`close`](Self::close), but drops the queued control messages too.
+    pub fn abort(&mut self, farewell: Farewell) {
+        self.outboxes[Lane::Control as usize].clear();
+        self.close(farewell);
+    }
+
+    /// Notes that a received message of this length has been taken.
+    pub fn release(&mut self, lane: Lane, message_bytes: usize) {
+        self.inboxes[lane as usize].release(message_bytes);
+    }
+
+    /// Notes other evidence that the peer has gone, so that a short silence ends the link.
+    pub fn suspect(&mut self) {
+        self.suspect_ticks = SUSPECT_TICKS;
+    }
+
+    /// The bytes that wait to be sent.
+    pub fn queued_bytes(&self) -> u64 {
+        self.outboxes.iter().map(Outbox::queued_bytes).sum()
+    }
+
+    /// Takes a frame from any route. Follow it with [`poll_received`](Self::poll_received). Any error ends the link.
+    pub fn handle_frame(&mut self, frame: Bytes) -> Result<(), SwarmError> {
+        let frame = Frame::decode(frame)?;
+        self.inboxes[frame.body.lane() as usize].hold(frame)
+    }
+
+    /// Call it every [`TICK`]. An error means that the other side is gone, or that a frame was lost.
+    pub fn handle_tick(&mut self) -> Result<(), SwarmError> {
+        self.is_heartbeat_due = true;
+        let limit = if self.suspect_ticks > 0 { SUSPECT_SILENT_TICKS } else { SILENT_TICKS };
+        self.suspect_ticks = self.suspect_ticks.saturating_sub(1);
+        let [silent_ticks, stalled_ticks] = self.inboxes.each_mut().map(Inbox::tick);
+        let (what, ticks) = match () {
+            () if silent_ticks > limit => ("nothing", limit),
+            () if stalled_ticks > SILENT_TICKS => ("none of the data that it had sent", SILENT_TICKS),
+            () => return Ok(()),
+        };
+        let seconds = (TICK * ticks).as_secs();
+        let message = format!("{what} came from the other side for {seconds} s; check its tab and the network");
+        Err(SwarmError::new(ErrorCode::Timeout, message))
+    }
+
+    /// The next whole message or farewell. Any error ends the link.
+    pub fn poll_received(&mut self, now: Duration) -> Result<Option<Received>, SwarmError> {
+        while let Some(body) = self.inboxes.iter_mut().rev().find_map(Inbox::next_in_order) {
+            match body {
+                Body::Data { lane, remaining_bytes, payload } => {
+                    if let Some(message) = self.inboxes[lane as usize].assemble(payload, remaining_bytes as usize)? {
+                        return Ok(Some(Received::Message(lane, message)));
+                    }
+                }
+                Body::Credit { lane, bytes } => self.outboxes[lane as usize].add_credit(now, bytes as usize)?,
+                Body::Heartbeat { bulk_sequence } => self.inboxes[Lane::Bulk as usize].expect(bulk_sequence),
+                Body::Close(farewell) => return Ok(Some(Received::Farewell(farewell))),
+            }
+        }
+        Ok(None)
+    }
+
+    /// The next frame to send, and the lane to send it on.
+    pub fn poll_frame(&mut self, now: Duration) -> Option<(Lane, Bytes)> {
+        let body = self.next_body(now)?;
+        let lane = body.lane();
+        let sequence = self.next_sequences[lane as usize];
+        self.next_sequences[lane as usize] = sequence.wrapping_add(1);
+        Some((lane, Frame { sequence, body }.encode()))
+    }
+
+    fn next_body(&mut self, now: Duration) -> Option<Body> {
+        match &self.closing {
+            Closing::Done => return None,
+            Closing::AfterControl(farewell) if self.outboxes[Lane::Control as usize].is_empty() => {
+                let body = Body::Close(farewell.clone());
+                self.closing = Closing::Done;
+                return Some(body);
+            }
+            _ => {}
+        }
+        if std::mem::take(&mut self.is_heartbeat_due) {
+            return Some(Body::Heartbeat { bulk_sequence: self.next_sequences[Lane::Bulk as usize] });
+        }
+        let credit = self.inboxes.iter_mut().find_map(Inbox::grant);
+        credit.or_else(|| self.outboxes.iter_mut().find_map(|outbox| outbox.next_frame(now)))
+    }
+}
+
+/// Refuses a message that no link would carry.
+pub fn check_size(message: &[u8]) -> Result<(), SwarmError> {
+    if message.len() <= MAX_MESSAGE_BYTES {
+        return Ok(());
+    }
+    let text = format!("a message of {} bytes is over a link's limit of {MAX_MESSAGE_BYTES}; split it", message.len());
+    Err(SwarmError::new(ErrorCode::LimitExceeded, text))
+}

@@ -1,0 +1,111 @@
+//! The sending half of a lane: cuts messages into frames, within the receiver's credit and the path's pace.
+
+use std::{collections::VecDeque, time::Duration};
+
+use bytes::Bytes;
+
+use super::{FRAME_COST_BYTES, max_queued_bytes, window_bytes};
+use crate::{
+    ErrorCode, SwarmError,
+    frame::{Body, Lane, MAX_PAYLOAD_BYTES, violation},
+};
+
+/// The least that may be in flight: enough frames that credit for one returns while the next is on its way.
+const MIN_PACE_BYTES: usize = 192 * 1024;
+
+/// How long frames may wait in buffers on the way. The lanes share those, so this is what bulk adds to control's delay.
+const MAX_QUEUE_DELAY: Duration = Duration::from_millis(250);
+
+#[derive(Debug)]
+pub struct Outbox {
+    lane: Lane,
+    /// The first one shrinks as its frames leave.
+    messages: VecDeque<Bytes>,
+    queued_bytes: u64,
+    /// The cost of each frame whose credit has not come back, and when it left.
+    in_flight: VecDeque<(usize, Duration)>,
+    in_flight_bytes: usize,
+    /// The part of the window worth using. On a slow path the whole window would be many seconds of queue.
+    pace_bytes: usize,
+    least_round_trip: Duration,
+}
+
+impl Outbox {
+    pub fn new(lane: Lane) -> Self {
+        Self {
+            lane,
+            messages: VecDeque::new(),
+            queued_bytes: 0,
+            in_flight: VecDeque::new(),
+            in_flight_bytes: 0,
+            pace_bytes: MIN_PACE_BYTES,
+            least_round_trip: Duration::MAX,
+        }
+    }
+
+    pub fn push(&mut self, message: Bytes) -> Result<(), SwarmError> {
+        let limit = max_queued_bytes(self.lane);
+        let overhead = (self.messages.len() + 1) as u64 * FRAME_COST_BYTES as u64;
+        if self.queued_bytes + message.len() as u64 + overhead > limit {
+            let text = format!("over {} MiB wait for a peer that does not take them; check its link", limit >> 20);
+            return Err(SwarmError::new(ErrorCode::LimitExceeded, text));
+        }
+        self.queued_bytes += message.len() as u64;
+        self.messages.push_back(message);
+        Ok(())
+    }
+
+    pub fn clear(&mut self) {
+        self.messages.clear();
+        self.queued_bytes = 0;
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.messages.is_empty()
+    }
+
+    pub fn queued_bytes(&self) -> u64 {
+        self.queued_bytes
+    }
+
+    pub fn next_frame(&mut self, now: Duration) -> Option<Body> {
+        let message = self.messages.front_mut()?;
+        let payload_bytes = message.len().min(MAX_PAYLOAD_BYTES);
+        let cost = payload_bytes + FRAME_COST_BYTES;
+        if self.in_flight_bytes + cost > self.pace_bytes {
+            return None;
+        }
+        let payload = message.split_to(payload_bytes);
+        let remaining_bytes = message.len() as u32;
+        if remaining_bytes == 0 {
+            self.messages.pop_front();
+        }
+        self.queued_bytes -= payload_bytes as u64;
+        self.in_flight.push_back((cost, now));
+        self.in_flight_bytes += cost;
+        Some(Body::Data { lane: self.lane, remaining_bytes, payload })
+    }
+
+    /// Credit comes back for whole frames, oldest first.
+    pub fn add_credit(&mut self, now: Duration, bytes: usize) -> Result<(), SwarmError> {
+        let (mut returned, mut round_trip) = (0, self.least_round_trip);
+        while returned < bytes
+            && let Some((cost, sent_at)) = self.in_flight.pop_front()
+        {
+            returned += cost;
+            round_trip = now.saturating_sub(sent_at);
+        }
+        self.in_flight_bytes -= returned;
+        if returned != bytes {
+            return Err(violation("credit for frames that were never sent"));
+        }
+        self.least_round_trip = self.least_round_trip.min(round_trip);
+        let pace_bytes = if round_trip - self.least_round_trip > MAX_QUEUE_DELAY {
+            self.pace_bytes.saturating_sub(bytes / 2)
+        } else {
+            self.pace_bytes + bytes
+        };
+        self.pace_bytes = pace_bytes.clamp(MIN_PACE_BYTES, window_bytes(self.lane));
+        Ok(())
+    }
+}
