@@ -1,6 +1,7 @@
 /** Builds the site, the npm package and the binaries. */
 
 import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { compressFiles } from "./compress.mjs";
 import { inRoot, inTarget, run, step } from "./shell.mjs";
 import { WASM_TARGET } from "./toolchain.mjs";
 
@@ -8,21 +9,27 @@ import { WASM_TARGET } from "./toolchain.mjs";
 const STAMP = inRoot("web/generated/stamp.json");
 
 /**
- * Makes dist/, or $TABSWARM_DIST. While the wasm is fresh, only the TypeScript is bundled again.
- * @param {{ optimise?: boolean }} [options]
+ * Makes dist/. While the wasm is fresh, only the TypeScript is bundled again.
+ * @param {{ optimise?: boolean }} [options] Whether to run wasm-opt and compress the files, which takes a minute.
  */
 export async function buildSite({ optimise = false } = {}) {
-  const dist = inRoot(process.env.TABSWARM_DIST ?? "dist");
+  const dist = inRoot("dist");
   if (isWasmFresh(optimise)) {
     const { bundleSite } = await import("./bundle.mjs");
     rmSync(dist, { recursive: true, force: true });
-    return step("Bundle the pages", () => bundleSite(dist));
+    await step("Bundle the pages", () => bundleSite(dist));
+  } else {
+    await step("Build the wasm and the pages", () => runTrunk(optimise));
   }
+  if (optimise) await step("Compress the pages", () => compressFiles(dist));
+}
+
+/** @param {boolean} optimise */
+async function runTrunk(optimise) {
   const stamp = { startMs: Date.now(), isOptimised: optimise };
-  const trunk = ["trunk", "build", "--skip-version-check", "--dist", dist, `--release=${optimise}`];
   // Trunk reads NO_COLOR as a flag that takes "true" or "false", where the convention is any value.
   const env = process.env.NO_COLOR ? { NO_COLOR: "true" } : {};
-  await step("Build the wasm and the pages", () => run(trunk, { env }));
+  await run(["trunk", "build", "--skip-version-check", `--release=${optimise}`], { env });
   writeFileSync(STAMP, JSON.stringify(stamp));
 }
 
@@ -37,21 +44,37 @@ export function buildNative(...flags) {
   return step("Build the native programs", () => run(["cargo", "build", ...flags]));
 }
 
+/** Everything that is shipped, fully optimised. */
+export async function buildRelease() {
+  await buildSite({ optimise: true });
+  await buildPackage();
+  await buildNative("--release", "--package", "tabswarm-server", "--package", "tabswarm-cli");
+}
+
 /** @param {boolean} mustBeOptimised */
 function isWasmFresh(mustBeOptimised) {
-  const dependencyFile = inTarget(WASM_TARGET, "release/tabswarm_browser.d");
-  if (!existsSync(STAMP) || !existsSync(dependencyFile)) return false;
+  if (!existsSync(STAMP)) return false;
   const { startMs, isOptimised } = JSON.parse(readFileSync(STAMP, "utf8"));
   if (mustBeOptimised && !isOptimised) return false;
 
-  // Cargo lists every source file of the wasm there, in make's syntax.
-  const [, ...sources] = readFileSync(dependencyFile, "utf8")
-    .trim()
-    .split(/(?<!\\)\s+/)
-    .map((file) => file.replaceAll("\\ ", " "));
+  const crates = readdirSync(inRoot("web/generated")).flatMap((name) => /^(.+)_bg\.wasm$/.exec(name)?.[1] ?? []);
   const manifests = readdirSync(inRoot("crates")).map((crate) => `crates/${crate}/Cargo.toml`);
   const settings = ["Cargo.toml", "Cargo.lock", ".cargo/config.toml", "Trunk.toml", "web/trunk.html"];
-  return [...sources, ...manifests, ...settings, "scripts/trunk-hook.mjs"].every(
+  return [...crates.flatMap(sourcesOf), ...manifests, ...settings].every(
     (file) => (statSync(inRoot(file), { throwIfNoEntry: false })?.mtimeMs ?? Infinity) < startMs,
   );
+}
+
+/**
+ * Every source file of a crate's wasm, as cargo lists them in make's syntax.
+ * @param {string} crate
+ */
+function sourcesOf(crate) {
+  const list = inTarget(WASM_TARGET, "release", `${crate.replaceAll("-", "_")}.d`);
+  // A missing file counts as a changed one.
+  if (!existsSync(list)) return [list];
+  const [, ...sources] = readFileSync(list, "utf8")
+    .trim()
+    .split(/(?<!\\)\s+/);
+  return sources.map((file) => file.replaceAll("\\ ", " "));
 }

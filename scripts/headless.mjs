@@ -71,13 +71,15 @@ export async function launchBrowser({ args = [], gpu = true, prefix = [], canHid
     complaints = `${complaints}${text}`.slice(-COMPLAINT_CHARS);
   });
 
-  const kill = () => killGroup(child);
-  process.once("exit", kill);
-  async function close() {
-    process.off("exit", kill);
-    kill();
-    await exited;
+  const destroy = () => {
+    killGroup(child);
     rmSync(profile, { recursive: true, force: true, maxRetries: 10 });
+  };
+  process.once("exit", destroy);
+  async function close() {
+    process.off("exit", destroy);
+    destroy();
+    await exited;
   }
 
   const browser = await chromium

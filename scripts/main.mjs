@@ -1,13 +1,16 @@
 /** The npm scripts. docs/development.md describes them. */
 
-import { buildNative, buildPackage, buildSite } from "./build.mjs";
-import { Failure, inRoot, nodeTool, root, run } from "./shell.mjs";
+import { buildPackage, buildRelease, buildSite } from "./build.mjs";
+import { packRelease } from "./release.mjs";
+import { Failure, inRoot, inTarget, nodeTool, root, run } from "./shell.mjs";
+import { start } from "./start.mjs";
 import { setUpChromium, setUpTestPackages } from "./system.mjs";
 import { test } from "./test.mjs";
 import { setUpRustLinters, setUpToolchain } from "./toolchain.mjs";
 
 /** @type {Record<string, (args: string[]) => Promise<void>>} */
 const COMMANDS = {
+  start,
   test,
 
   async setup() {
@@ -24,9 +27,8 @@ const COMMANDS = {
 
   async build() {
     await setUpToolchain();
-    await buildSite({ optimise: true });
-    await buildPackage();
-    await buildNative("--release", "--workspace", "--bins");
+    await buildRelease();
+    console.log(`\nThe programs are in ${inTarget("release")} and in ${await packRelease()}`);
   },
 
   /** npm runs this before it packs the package or installs it from git, but also after `npm install` in a checkout. */
@@ -44,6 +46,10 @@ const COMMANDS = {
     await run([...nodeTool("@biomejs/biome/bin/biome"), "check", "--write", ...files]);
   },
 };
+
+// Leaving through `exit` lets its handlers stop the servers and browsers.
+process.once("SIGINT", () => process.exit(130));
+process.once("SIGTERM", () => process.exit(143));
 
 try {
   const [name = "", ...args] = process.argv.slice(2);

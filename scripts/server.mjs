@@ -21,13 +21,14 @@ export function binary(name) {
  * Resolves once the server listens.
  * @param {object} options
  * @param {string[]} options.args
+ * @param {string} [options.program]
  * @param {string[]} [options.prefix] A command to run it under, such as `nsenter`.
  * @param {NodeJS.ProcessEnv} [options.env]
  * @param {(line: string, stream: "stdout" | "stderr") => void} [options.onLine]
  */
-export async function startServer({ args, prefix = [], env, onLine }) {
-  const [program = "", ...words] = [...prefix, binary("tabswarm-server"), ...args];
-  const child = spawn(program, words, { env: { ...process.env, ...env }, stdio: ["ignore", "pipe", "pipe"] });
+export async function startServer({ args, program = binary("tabswarm-server"), prefix = [], env, onLine }) {
+  const [first = "", ...words] = [...prefix, program, ...args];
+  const child = spawn(first, words, { env: { ...process.env, ...env }, stdio: ["ignore", "pipe", "pipe"] });
   const kill = () => child.kill("SIGKILL");
   process.once("exit", kill);
   const closed = once(child, "close").finally(() => process.off("exit", kill));

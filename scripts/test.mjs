@@ -1,7 +1,9 @@
 /** `npm test`: every check, or the parts named. */
 
-import { existsSync, readdirSync } from "node:fs";
-import { buildNative, buildSite } from "./build.mjs";
+import { mkdtempSync, readdirSync, rmSync } from "node:fs";
+import os from "node:os";
+import path from "node:path";
+import { buildNative, buildPackage, buildRelease, buildSite } from "./build.mjs";
 import { isolationPrefix } from "./isolate.mjs";
 import { Failure, inRoot, nodeTool, run, step } from "./shell.mjs";
 import { setUpChromium, setUpTestPackages } from "./system.mjs";
@@ -11,6 +13,7 @@ import { setUpNodeModules, setUpRustLinters, setUpToolchain, WASM_TARGET } from 
  * @typedef {object} Part
  * @property {(keyof typeof NEEDS)[]} needs
  * @property {(args: string[]) => Promise<void>} check Takes the arguments that follow the part's name.
+ * @property {boolean} [isLong] It compiles for many minutes, so it runs only when named.
  */
 
 const NEEDS = {
@@ -20,6 +23,8 @@ const NEEDS = {
   chromium: setUpChromium,
   system: setUpTestPackages,
   site: () => buildSite(),
+  package: buildPackage,
+  release: buildRelease,
   // The same crates and features as `cargo test`, so that nothing is compiled twice.
   native: () => buildNative("--workspace", "--all-targets"),
 };
@@ -45,12 +50,14 @@ const PARTS = {
   clippy: { needs: ["toolchain", "linters"], check: clippy },
   browser: { needs: PRODUCT, check: (args) => runNodeTests("tests/browser", args) },
   network: { needs: PRODUCT, check: (args) => runNodeTests("tests/network", args) },
+  packages: { needs: [...PRODUCT, "package"], check: (args) => runPreparedTests("tests/packages", args) },
+  install: { needs: [...PRODUCT, "release"], check: (args) => runPreparedTests("tests/install", args), isLong: true },
 };
 
 /** @param {string[]} argv */
 export async function test(argv) {
   const [chosen, ...args] = argv.filter((word) => word !== "--no-build");
-  const names = chosen?.split(",") ?? Object.keys(PARTS);
+  const names = chosen?.split(",") ?? Object.keys(PARTS).filter((name) => !PARTS[name]?.isLong);
   const parts = names.map((name) => {
     const part = PARTS[name];
     if (!part) throw new Failure(`there is no part "${name}"; the parts are ${Object.keys(PARTS).join(", ")}`);
@@ -89,33 +96,44 @@ async function clippy() {
 }
 
 /**
+ * For tests that install things. Their prepare.mjs does that first, into a scratch folder, while there is a network.
  * @param {string} folder
- * @param {string[]} args Test files, and options for Node's test runner.
+ * @param {string[]} args
  */
-function runNodeTests(folder, args) {
-  const options = args.filter((word) => word.startsWith("-"));
-  const chosen = args.filter((word) => !word.startsWith("-"));
-  const all = existsSync(inRoot(folder))
-    ? readdirSync(inRoot(folder)).filter((name) => name.endsWith(".test.mjs"))
-    : [];
-  const files = chosen.length > 0 ? chosen : all.map((name) => `${folder}/${name}`);
-  if (files.length === 0) throw new Failure(`${folder} holds no tests`);
-  // One file at a time: each starts browsers, whose software adapter takes every core.
-  return runIsolated([
-    process.execPath,
-    "--test",
-    "--test-concurrency=1",
-    "--test-reporter=spec",
-    ...options,
-    ...files,
-  ]);
+async function runPreparedTests(folder, args) {
+  const scratch = mkdtempSync(path.join(os.tmpdir(), "tabswarm-scratch-"));
+  const env = { TABSWARM_SCRATCH: scratch };
+  try {
+    await run([process.execPath, `${folder}/prepare.mjs`], { env });
+    await runNodeTests(folder, args, env);
+  } finally {
+    rmSync(scratch, { recursive: true, force: true });
+  }
 }
 
-/** @param {string[]} command */
-async function runIsolated(command) {
+/**
+ * @param {string} folder
+ * @param {string[]} args Test files, and options for Node's test runner.
+ * @param {NodeJS.ProcessEnv} [env]
+ */
+function runNodeTests(folder, args, env) {
+  const options = args.filter((word) => word.startsWith("-"));
+  const chosen = args.filter((word) => !word.startsWith("-"));
+  const all = readdirSync(inRoot(folder)).filter((name) => name.endsWith(".test.mjs"));
+  const files = chosen.length > 0 ? chosen : all.map((name) => `${folder}/${name}`);
+  // One file at a time: each starts browsers, whose software adapter takes every core.
+  const runner = [process.execPath, "--test", "--test-concurrency=1", "--test-reporter=spec"];
+  return runIsolated([...runner, ...options, ...files], env);
+}
+
+/**
+ * @param {string[]} command
+ * @param {NodeJS.ProcessEnv} [env]
+ */
+async function runIsolated(command, env) {
   const prefix = isolationPrefix();
   if (!prefix) console.error("No network namespace can be made here, so the tests that need one will be skipped.");
-  await run([...(prefix ?? []), ...command]).catch(() => {
+  await run([...(prefix ?? []), ...command], { env }).catch(() => {
     throw new Failure("some tests failed");
   });
 }
