@@ -1,0 +1,114 @@
+//! What each HTTP request gets.
+
+use std::sync::Arc;
+
+use axum::{
+    Extension, Router,
+    extract::{
+        State,
+        ws::{WebSocketUpgrade, rejection::WebSocketUpgradeRejection},
+    },
+    http::{HeaderMap, HeaderValue, StatusCode, Uri, header},
+    middleware::map_response,
+    response::{IntoResponse, Redirect, Response},
+    routing::get,
+};
+use tabswarm_protocol::signal::{MAX_SOCKET_MESSAGE_BYTES, Reason, Seat};
+use url::Url;
+
+use crate::{
+    Shared,
+    admission::{self, Ticket},
+    listener::Remote,
+    metrics,
+    session::{self, Visitor},
+};
+
+/// Every idle socket holds one of these, so it is small for all but coordinators, which carry the relay's traffic.
+const READ_BUFFER_BYTES: usize = 4096;
+
+pub fn router(shared: Arc<Shared>) -> Router {
+    let policy = content_security_policy(shared.public_url.as_ref());
+    let secure = move |mut response: Response| {
+        let headers = response.headers_mut();
+        headers.insert(header::CONTENT_SECURITY_POLICY, policy.clone());
+        headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+        headers.insert(header::REFERRER_POLICY, HeaderValue::from_static("no-referrer"));
+        std::future::ready(response)
+    };
+    Router::new()
+        .route("/healthz", get(async || ([(header::ACCESS_CONTROL_ALLOW_ORIGIN, "*")], "ok\n")))
+        .route("/metrics", get(async |State(shared): State<Arc<Shared>>| metrics::render(&shared)))
+        .route("/join/", get(async || Redirect::permanent("../join")))
+        .fallback(get(socket_or_file))
+        .layer(map_response(secure))
+        .with_state(shared)
+}
+
+pub fn redirect_to_https() -> Router {
+    Router::new().fallback(async |uri: Uri, headers: HeaderMap| match admission::authority(&headers) {
+        Some(host) => Redirect::temporary(&format!("https://{host}{}", uri.path())).into_response(),
+        None => (StatusCode::BAD_REQUEST, "This server speaks HTTPS.\n").into_response(),
+    })
+}
+
+/// Scripts come only from this server. The blob worker is a hidden tab's timer.
+/// No page may be framed, since a frame could trick a visitor into pressing Start.
+fn content_security_policy(public_url: Option<&Url>) -> HeaderValue {
+    let public = public_url.map(|url| url.origin().ascii_serialization());
+    let public = public.map(|origin| format!(" {origin} {}", origin.replacen("http", "ws", 1))).unwrap_or_default();
+    let policy = format!(
+        "default-src 'none'; script-src 'self' 'wasm-unsafe-eval'; worker-src 'self' blob:; \
+         style-src 'self'; img-src 'self' data: blob:; font-src 'self'; connect-src 'self'{public}; \
+         base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    );
+    policy.try_into().expect("an origin is ASCII")
+}
+
+/// A matchbox room may have any name, so rooms and files share their paths.
+async fn socket_or_file(
+    State(shared): State<Arc<Shared>>,
+    Extension(Remote(remote)): Extension<Remote>,
+    uri: Uri,
+    headers: HeaderMap,
+    upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
+) -> Response {
+    let Ok(upgrade) = upgrade else { return shared.site.respond(uri.path(), &headers).await };
+
+    let ip = admission::client_ip(&shared.config, remote, &headers);
+    let client = shared.clients.get(ip);
+    // The slots come before the wait, so that they bound how many can be waiting.
+    let slots = shared.clients.open_socket(&client);
+    if slots.is_ok() {
+        tokio::time::sleep(client.join_delay()).await;
+    }
+    let visitor = slots.and_then(|slots| {
+        let ticket = admission::admit(&shared, &uri, &headers)?;
+        let host = admission::authority(&headers).map(|authority| authority.host().to_owned());
+        Ok(Visitor { ticket, ip, client, host, _slots: slots })
+    });
+
+    let read_buffer_bytes = match &visitor {
+        Err(refusal) if admission::is_stock(&uri) => {
+            shared.metrics.refused(ip, refusal);
+            return (status_of(refusal.reason), format!("{}\n", refusal.message)).into_response();
+        }
+        Ok(Visitor { ticket: Ticket::Swarm(_, Seat::Coordinator), .. }) => MAX_SOCKET_MESSAGE_BYTES,
+        _ => READ_BUFFER_BYTES,
+    };
+    upgrade
+        .read_buffer_size(read_buffer_bytes)
+        .write_buffer_size(0)
+        .max_write_buffer_size(2 * MAX_SOCKET_MESSAGE_BYTES)
+        .max_message_size(MAX_SOCKET_MESSAGE_BYTES)
+        .max_frame_size(MAX_SOCKET_MESSAGE_BYTES)
+        .on_upgrade(move |socket| session::serve(shared, socket, ip, visitor))
+}
+
+fn status_of(reason: Reason) -> StatusCode {
+    match reason {
+        Reason::OriginDenied | Reason::TokenDenied => StatusCode::FORBIDDEN,
+        Reason::Full => StatusCode::SERVICE_UNAVAILABLE,
+        _ => StatusCode::BAD_REQUEST,
+    }
+}
