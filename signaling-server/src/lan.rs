@@ -3,6 +3,10 @@
 use std::net::IpAddr;
 
 use mdns_sd::{ServiceDaemon, ServiceInfo};
+use qrcode::{EcLevel, QrCode, render::unicode::Dense1x2};
+
+/// The mDNS service type under which `--lan` announces the server. It always speaks HTTPS.
+pub const MDNS_SERVICE: &str = "_tabswarm._tcp.local.";
 
 pub const HOST_NAME: &str = "tabswarm.local";
 
@@ -25,7 +29,14 @@ pub fn addresses(bound: IpAddr) -> Vec<IpAddr> {
     interfaces.iter().map(if_addrs::Interface::ip).collect()
 }
 
-/// Answers mDNS queries for [`HOST_NAME`] and for HTTPS services until it is dropped.
+/// Lines that draw `url` as a QR code in a terminal, or nothing if it is too long for one.
+pub fn qr_code(url: &str) -> String {
+    let Ok(code) = QrCode::with_error_correction_level(url, EcLevel::L) else { return String::new() };
+    // A scanner needs dark on light, whatever the terminal's theme.
+    code.render::<Dense1x2>().build().lines().map(|row| format!("\x1b[30;107m{row}\x1b[0m\n")).collect()
+}
+
+/// Answers mDNS queries for [`HOST_NAME`] and for [`MDNS_SERVICE`] until it is dropped.
 pub struct Announcement {
     daemon: ServiceDaemon,
     service: String,
@@ -39,7 +50,7 @@ impl Announcement {
         }
         let register = || {
             let host = format!("{HOST_NAME}.");
-            let info = ServiceInfo::new("_https._tcp.local.", "tabswarm", &host, ips, port, &[("path", "/")][..])?;
+            let info = ServiceInfo::new(MDNS_SERVICE, "tabswarm", &host, ips, port, &[("path", "/")][..])?;
             let announcement = Self { daemon: ServiceDaemon::new()?, service: info.get_fullname().to_owned() };
             announcement.daemon.register(info).map(|()| announcement)
         };

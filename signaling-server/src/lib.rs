@@ -41,6 +41,7 @@ use std::{
 };
 
 pub use config::{Config, Limits};
+pub use lan::{MDNS_SERVICE, qr_code};
 use tabswarm_protocol::{
     Hash,
     signal::{Reason, Refusal},

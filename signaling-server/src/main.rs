@@ -6,8 +6,7 @@ use std::{
 };
 
 use clap::{Parser, ValueEnum};
-use qrcode::{EcLevel, QrCode, render::unicode::Dense1x2};
-use tabswarm_server::{Config, Server};
+use tabswarm_server::{Config, Server, qr_code};
 use tracing::level_filters::LevelFilter;
 
 #[derive(Parser)]
@@ -78,11 +77,8 @@ fn greet(server: &Server, is_lan: bool) -> io::Result<()> {
         };
     };
     writeln!(out, "other machines open {url}")?;
-    if let Some(code) = QrCode::with_error_correction_level(&url, EcLevel::L).ok().filter(|_| is_lan) {
-        // A scanner needs dark on light, whatever the terminal's theme.
-        for row in code.render::<Dense1x2>().build().lines() {
-            writeln!(out, "\x1b[30;107m{row}\x1b[0m")?;
-        }
+    if is_lan {
+        write!(out, "{}", qr_code(&url))?;
     }
     if server.certificate().is_some() {
         writeln!(out, "Each browser warns once about this server's certificate: choose Advanced, then proceed.")?;

@@ -58,6 +58,7 @@ impl Tls {
             _ => None,
         };
         let private_key = PrivateKeyDer::from_pem_file(key).map_err(explain(key, advice))?;
+        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in a fraction of aws-lc's time")]
         let config = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
             .with_safe_default_protocol_versions()
             .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, private_key))
