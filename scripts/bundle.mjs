@@ -17,7 +17,7 @@ const COMMON = {
   target: "es2023",
   charset: "utf8",
   logLevel: "warning",
-  loader: { ".wgsl": "text", ".svg": "file" },
+  loader: { ".wgsl": "text", ".svg": "file", ".woff2": "file" },
 };
 
 /**
