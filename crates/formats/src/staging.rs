@@ -1,0 +1,45 @@
+//! Output files that appear whole or not at all.
+
+use std::{
+    fs,
+    io::{self, BufWriter, Write},
+    path::{Path, PathBuf},
+};
+
+use tempfile::TempPath;
+
+/// Files written under temporary names beside their destinations. Dropping it removes them, and leaves the
+/// destinations as they were.
+#[derive(Default)]
+pub struct StagedFiles {
+    files: Vec<(TempPath, PathBuf)>,
+}
+
+impl StagedFiles {
+    /// Writes what will become `path`, making its folder if need be.
+    pub fn stage(&mut self, path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+        // Through a link, it is the target that is replaced.
+        let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+        let existing = fs::metadata(&path).ok();
+        let (Some(folder), true) = (path.parent(), existing.as_ref().is_none_or(fs::Metadata::is_file)) else {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, "it is a folder or a device, not a file"));
+        };
+        fs::create_dir_all(folder)?;
+        let (file, temporary) = (tempfile::Builder::new().prefix(".tabswarm-").suffix(".part"))
+            .make_in(folder, |path| fs::File::create_new(path))?
+            .into_parts();
+        if let Some(existing) = existing {
+            file.set_permissions(existing.permissions())?;
+        }
+        let mut out = BufWriter::new(file);
+        write(&mut out)?;
+        out.into_inner()?.sync_all()?;
+        self.files.push((temporary, path));
+        Ok(())
+    }
+
+    /// Puts each file in its place, in the order of staging.
+    pub fn commit(self) -> io::Result<()> {
+        self.files.into_iter().try_for_each(|(temporary, path)| Ok(temporary.persist(path)?))
+    }
+}
