@@ -24,7 +24,7 @@ impl Array {
 
     /// The elements, row-major, each as the nearest f64.
     pub fn values(&self) -> impl Iterator<Item = f64> {
-        self.bytes.chunks_exact(self.dtype.size_bytes()).map(|element| self.dtype.decode(element).to_f64())
+        self.bytes.chunks_exact(self.dtype.size_bytes()).map(|element| self.dtype.get(element))
     }
 
     pub fn view(&self) -> ArrayView<'_> {

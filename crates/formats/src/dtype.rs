@@ -46,6 +46,16 @@ impl DType {
         }
     }
 
+    /// The element in the little-endian `bytes`, as the nearest f64.
+    pub fn get(self, bytes: &[u8]) -> f64 {
+        self.decode(bytes).to_f64()
+    }
+
+    /// Writes `value` to `slot`, little-endian, unless it does not fit.
+    pub fn set(self, value: f64, slot: &mut [u8]) -> Result<(), FileError> {
+        self.encode(Number::Float(value), slot).map(drop)
+    }
+
     /// The element in the little-endian `bytes`.
     pub(crate) fn decode(self, bytes: &[u8]) -> Number {
         use bytemuck::pod_read_unaligned as array;

@@ -85,8 +85,8 @@ impl Sample {
             number_bytes += numbers.iter().map(|cell| cell.len()).sum::<usize>();
         }
         match self.delimiter {
-            // Spaces split any title or label, so they count only where nothing else gives numbers.
-            Delimiter::SPACES if whole_rows == 0 => (0, 0, usize::from(number_bytes > 0)),
+            // Spaces find numbers in any title or label, so those count only where nothing else gives any.
+            Delimiter::SPACES => (whole_rows, 0, usize::from(number_bytes > 0)),
             // Where the comma is known to be decimal, it delimits only beside quoted cells.
             Delimiter::COMMA if options.decimal == Some(DecimalMark::Comma) => (0, 0, usize::from(number_bytes > 0)),
             _ => (whole_rows, number_bytes, single_numbers),

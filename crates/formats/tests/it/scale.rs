@@ -36,9 +36,9 @@ impl Seek for Counting<'_> {
 #[test]
 fn a_table_is_read_twice_at_worst() {
     // Only the last row shows which mark is the decimal one.
-    let text = format!("{:200};1\n", "1,234").repeat(10_000) + "0,5;2\n";
+    let text = format!("{:200};1\n", "1,234").repeat(20_000) + "0,5;2\n";
     let (len, mut read_bytes) = (text.len(), 0);
     let contents = tabswarm_formats::read(Counting(Cursor::new(text), &mut read_bytes), "a.csv", &plain()).unwrap();
-    assert_eq!(contents.arrays[0].shape, [10_001, 2]);
-    assert!(read_bytes < 2 * len + (1 << 20), "{read_bytes} of {len}");
+    assert_eq!(contents.arrays[0].shape, [20_001, 2]);
+    assert!(read_bytes < 2 * len + (2 << 20), "{read_bytes} of {len}");
 }
