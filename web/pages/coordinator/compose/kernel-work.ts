@@ -1,0 +1,71 @@
+/** What the kernel form starts from: a small kernel of its own, or an example's job. */
+
+import type { Binding, RawBytes, RunOptions, Value } from "tabswarm";
+import { describeBinding } from "../jobs/descriptors.js";
+import { type Field, type KernelWork, type Role, type Source, sourceOf } from "../jobs/recipe.js";
+import { valueText } from "./layout.js";
+
+export const STARTER_WGSL = `// Paste any compute shader. The form below follows its bindings.
+@group(0) @binding(0) var<storage, read> values: array<f32>;
+@group(0) @binding(1) var<storage, read_write> squares: array<f32>;
+
+@compute @workgroup_size(64)
+fn main(@builtin(global_invocation_id) id: vec3u) {
+  if id.x >= arrayLength(&squares) { return; }
+  squares[id.x] = values[id.x] * values[id.x];
+}
+`;
+
+export function workOf(job: RunOptions): KernelWork {
+  const tolerance = typeof job.verify === "object" ? job.verify.tolerance : undefined;
+  return {
+    kind: "kernel",
+    wgsl: job.wgsl,
+    entry: job.entry ?? "",
+    usesLibrary: job.library ?? false,
+    items: [job.items ?? []].flat().join(" x "),
+    constants: texts(job.constants ?? {}),
+    fields: Object.fromEntries(
+      Object.entries(job.bindings ?? {}).map(([name, binding]) => [name, fieldOf(name, binding)]),
+    ),
+    tolerance: { abs: "", rel: "", outliers: "", ...texts(tolerance ?? {}) },
+    maxPieceWorkgroups: String(job.maxPieceWorkgroups ?? ""),
+  };
+}
+
+function fieldOf(name: string, binding: Binding): Field {
+  const field = (role: Role, settings: object, source: Source | null = null): Field => ({
+    role,
+    settings: texts(settings),
+    members: {},
+    source,
+  });
+  const fileOf = (bytes: RawBytes) => sourceOf(new File([bytes as BlobPart], `${name}.bin`));
+  const made = describeBinding(binding);
+  switch (made.kind) {
+    case "value":
+      return { ...field("value", {}), members: memberTexts(made.value) };
+    case "bytes":
+      return field("file", {}, fileOf(made.bytes));
+    case "split":
+      return field("split", made.options, fileOf(made.bytes));
+    case "output":
+      if (made.initial) return field("update", made.options, fileOf(made.initial));
+      return field(made.options.merge ? "reduce" : "output", { ...made.options, length: made.length });
+    case "append":
+      return field("append", { ...made.options, capacity: made.capacity });
+    case "texture":
+      return field(made.texels ? "texture" : "image", made.options);
+    case "sampler":
+      return field("sampler", made.options);
+  }
+}
+
+function memberTexts(value: Value): Record<string, string> {
+  const members = typeof value === "object" && !Array.isArray(value) ? Object.entries(value) : [["", value] as const];
+  return Object.fromEntries(members.map(([name, member]) => [name, valueText(member)]));
+}
+
+function texts(settings: object): Record<string, string> {
+  return Object.fromEntries(Object.entries(settings).map(([key, value]) => [key, String(value ?? "")]));
+}

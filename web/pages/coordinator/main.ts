@@ -1,0 +1,88 @@
+/** The coordinator page: it opens the swarm and connects the panels to it. */
+
+import { createSwarm, type Swarm, SwarmError } from "tabswarm";
+import { byId, setStatus, setText } from "../shared/dom.js";
+import { formatProgress, messageOf, sentence } from "../shared/format.js";
+import { mountThemeButton } from "../shared/theme.js";
+import { Composer } from "./compose/composer.js";
+import { Queue } from "./jobs/queue.js";
+import { mountQueuePanel } from "./jobs/queue-panel.js";
+import type { Run } from "./jobs/run.js";
+import { SavedPanel, showSavedError } from "./jobs/saved-panel.js";
+import { ResultPanel } from "./result/panel.js";
+import { mountInvite } from "./swarm/invite.js";
+import { mountPeers } from "./swarm/peers.js";
+import { mountSettings, startSeparateSwarm } from "./swarm/settings.js";
+import { mountThroughput } from "./swarm/throughput.js";
+import { Timeline } from "./swarm/timeline.js";
+import "./style.css";
+
+/** Panels redraw on this beat and not for each event, so their cost does not grow with the swarm's speed. */
+const REFRESH_MS = 250;
+
+/** A result that took longer than this is worth a question before the page closes. */
+const PRECIOUS_MS = 60_000;
+
+mountThemeButton();
+const composer = new Composer();
+createSwarm(mountSettings()).then(coordinate).catch(showFailure);
+
+async function coordinate(swarm: Swarm): Promise<void> {
+  const queue: Queue = new Queue(swarm, {
+    changed() {
+      refresh();
+      void saved.refresh();
+    },
+    ended: announce,
+    storageFailed: showSavedError,
+  });
+  const saved = new SavedPanel(queue);
+  const result = new ResultPanel();
+  const timeline = new Timeline();
+  const showQueue = mountQueuePanel(queue);
+  const showPeers = mountPeers(swarm, (peerId) => queue.selected?.shareOf(peerId) ?? 0);
+  const showThroughput = mountThroughput(swarm);
+
+  function refresh(): void {
+    showConnection(swarm, queue);
+    showQueue();
+    showPeers();
+    showThroughput(queue.items);
+    result.show(queue.selected);
+    timeline.show(queue.selected);
+  }
+
+  mountInvite(swarm);
+  setInterval(refresh, REFRESH_MS);
+  addEventListener("beforeunload", (event) => {
+    const isPrecious = (run: Run) => !run.isDownloaded && (run.result?.report.elapsedMs ?? 0) > PRECIOUS_MS;
+    if (queue.runs.some(isPrecious)) event.preventDefault();
+  });
+  await queue.resume();
+  document.body.setAttribute("data-state", "ready");
+  await composer.connect(queue);
+}
+
+function showConnection(swarm: Swarm, queue: Queue): void {
+  if (swarm.stats().isOnline) setStatus(byId("connection"), "Online", "good");
+  else setStatus(byId("connection"), "Server away: no one new can join", "bad");
+  const running = queue.runs.findLast((run) => run.state === "running");
+  document.title = running ? `${formatProgress(running.job.progress.fraction)} · tabswarm` : "tabswarm";
+}
+
+/** For whatever drives the page, such as `npm start`. */
+function announce({ result, answer, error }: Run): void {
+  const detail = { report: result?.report ?? null, answer, error: error ? messageOf(error) : null };
+  dispatchEvent(new CustomEvent("tabswarm:result", { detail }));
+}
+
+function showFailure(error: unknown): void {
+  document.body.setAttribute("data-state", "failed");
+  setStatus(byId("connection"), "Offline", "bad");
+  byId("workspace").hidden = true;
+  byId("failure").hidden = false;
+  byId("separate").hidden = !(error instanceof SwarmError && error.code === "swarm-taken");
+  byId("separate").addEventListener("click", startSeparateSwarm);
+  byId("retry").addEventListener("click", () => location.reload());
+  setText(byId("failure-reason"), sentence(messageOf(error)));
+}

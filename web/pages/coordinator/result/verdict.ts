@@ -1,0 +1,94 @@
+/** The report, in plain words. */
+
+import type { Report, Verification } from "tabswarm";
+import type { Answer } from "../../../examples/index.js";
+import { h, type Tone } from "../../shared/dom.js";
+import { formatPercent, sentence } from "../../shared/format.js";
+import type { Run } from "../jobs/run.js";
+
+export const VERDICTS: Record<Verification["verdict"], { label: string; tone: Tone; meaning: string }> = {
+  exact: { label: "Checked: exact", tone: "good", meaning: "was checked by a trusted device and matched exactly" },
+  tolerance: {
+    label: "Checked: within tolerance",
+    tone: "good",
+    meaning: "was checked by a trusted device and matched within tolerance",
+  },
+  "peer-checked": {
+    label: "Checked by peers",
+    tone: "busy",
+    meaning: "was checked, some of it only by other volunteers, who could be in league",
+  },
+  unverified: { label: "Not checked", tone: "busy", meaning: "was checked, so the result rests on their word" },
+};
+
+/** Longer results are sentences, which read badly at headline size. */
+const MAX_HEADLINE_CHARACTERS = 18;
+
+/** Beyond these, the key names the largest shares and sums up the rest. */
+const MAX_NAMED_SHARES = 8;
+
+export function answerView({ label, value, published, isRight }: Answer, title: string): HTMLElement {
+  const isWrong = isRight === false;
+  return h(
+    "div",
+    {},
+    label !== title && h("p", { class: "hint" }, label),
+    h("p", { class: value.length > MAX_HEADLINE_CHARACTERS ? "value long" : "value" }, value),
+    published &&
+      h(
+        "p",
+        { class: "published", "data-tone": isWrong ? "bad" : "good" },
+        `${isWrong ? "Differs from" : "Agrees with"} the published ${published}`,
+      ),
+  );
+}
+
+export function verdictView(run: Run, report: Report): HTMLElement[] {
+  const shares = report.peers
+    .map(({ id }) => ({ name: run.nameOf(id), share: run.shareOf(id) }))
+    .filter(({ share }) => share > 0)
+    .sort((a, b) => b.share - a.share);
+  const rest = shares.splice(MAX_NAMED_SHARES);
+  if (rest.length > 0)
+    shares.push({ name: `${rest.length} more`, share: rest.reduce((sum, { share }) => sum + share, 0) });
+  const bars = shares.map(({ share }) => {
+    const bar = h("span");
+    bar.style.flex = `${share * 100}`;
+    return bar;
+  });
+  return [
+    h("p", {}, explain(run, report).join(" ")),
+    h("div", { class: "shares" }, ...bars),
+    h(
+      "ul",
+      { class: "row share-key", "aria-label": "Shares of the work" },
+      ...shares.map(({ name, share }) => h("li", {}, `${name} ${formatPercent(share)}`)),
+    ),
+  ];
+}
+
+function explain(run: Run, { peers, verification, keptLocalBecause }: Report): string[] {
+  const { verdict, auditRate, extraWork, rejectedPeers, maxWrongFraction, confidence } = verification;
+  const sentences: string[] = [];
+  if (peers.every(({ id, items }) => items === 0 || id === run.swarm.device?.id) && maxWrongFraction === 0) {
+    sentences.push("This tab computed the whole result, so it rests on no one else.");
+    if (keptLocalBecause) sentences.push(sentence(`It stayed here because ${keptLocalBecause}`));
+  } else {
+    sentences.push(
+      `${auditRate > 0 ? formatPercent(auditRate) : "None"} of the volunteers' work ${VERDICTS[verdict].meaning}.`,
+    );
+    if (verdict !== "unverified" && maxWrongFraction > 0) {
+      // Rounded outwards, so that the words claim no more than the figures.
+      const bound = formatPercent(maxWrongFraction < 0.01 ? maxWrongFraction : Math.ceil(maxWrongFraction * 100) / 100);
+      sentences.push(`With ${Math.floor(confidence * 1000) / 10}% confidence, at most ${bound} of the job is wrong.`);
+    }
+    if (extraWork > 0) sentences.push(`Checking added ${formatPercent(extraWork)} to the work.`);
+  }
+  const names = (ids: string[]) => new Intl.ListFormat("en").format(ids.map((id) => run.nameOf(id)));
+  const benched = peers.filter(({ status }) => status === "benched").map(({ id }) => id);
+  if (rejectedPeers.length > 0)
+    sentences.push(`${names(rejectedPeers)} returned wrong values; all that work was thrown out and done again.`);
+  if (benched.length > 0)
+    sentences.push(`${names(benched)} could not match or finish this job's pieces, and sat the rest out.`);
+  return sentences;
+}

@@ -1,0 +1,116 @@
+/** The live table of peers. */
+
+import type { Peer, Swarm } from "tabswarm";
+import { byId, h, setChildren, setStatus, setText, smallButton, type Tone } from "../../shared/dom.js";
+import {
+  formatBytes,
+  formatCompact,
+  formatFlops,
+  formatPercent,
+  messageOf,
+  plural,
+  sentence,
+  shortKey,
+} from "../../shared/format.js";
+import { keyedRows, type Row } from "../widgets.js";
+
+const STATUSES: Record<Peer["status"], [string, Tone]> = {
+  pending: ["Wants to join", "busy"],
+  idle: ["Ready", "good"],
+  working: ["Working", "busy"],
+  paused: ["Paused", "plain"],
+  rejected: ["Rejected", "bad"],
+};
+
+const LINKS: Record<Peer["link"], string> = { local: "This tab", direct: "Direct", relay: "Relayed" };
+
+const TEXT_COLUMNS: [string, (peer: Peer) => string][] = [
+  ["Adapter", (peer) => peer.adapter || "–"],
+  ["Reported", (peer) => (peer.reportedGflops > 0 ? formatFlops(peer.reportedGflops) : "–")],
+  ["Observed", (peer) => (peer.itemsPerSecond === null ? "–" : `${formatCompact(peer.itemsPerSecond)} items/s`)],
+  ["Link", (peer) => LINKS[peer.link]],
+  ["Trust", describeTrust],
+];
+
+export function nameOf(peer: Pick<Peer, "id" | "name">, swarm: Swarm): string {
+  return peer.id === swarm.device?.id ? "You" : peer.name || `Peer ${shortKey(peer.id)}`;
+}
+
+export function allPeers(swarm: Swarm): Peer[] {
+  return swarm.device ? [swarm.device, ...swarm.peers] : [...swarm.peers];
+}
+
+/** Gives the function that refreshes the table. `shareOf` gives a peer's part of the job on show. */
+export function mountPeers(swarm: Swarm, shareOf: (peerId: string) => number): () => void {
+  const table = byId("peers", HTMLTableElement);
+  const headings = ["Name", "Status", ...TEXT_COLUMNS.map(([heading]) => heading), "Share of job"];
+  setChildren(
+    table.rows[0] ?? table,
+    ...headings.map((heading) => h("th", { scope: "col" }, heading)),
+    h("th", { scope: "col" }, h("span", { class: "unseen" }, "Actions")),
+  );
+  const showRows = keyedRows<Peer>(
+    table.tBodies[0] ?? table,
+    (peer) => peer.id,
+    (peer) => peerRow(swarm, peer, shareOf),
+  );
+  return () => {
+    const peers = allPeers(swarm);
+    const { bytesSent, bytesReceived } = swarm.stats();
+    showRows(peers);
+    table.hidden = peers.length === 0;
+    byId("peers-empty").hidden = swarm.peers.length > 0;
+    setText(
+      byId("traffic"),
+      `${plural(swarm.peers.length, "volunteer")} · ${formatBytes(bytesSent)} sent · ${formatBytes(bytesReceived)} received`,
+    );
+  };
+}
+
+function peerRow(swarm: Swarm, { id, link }: Peer, shareOf: (peerId: string) => number): Row<Peer> {
+  const name = h("span");
+  const status = h("span", { class: "pill" });
+  const cells = TEXT_COLUMNS.map(([heading, textOf]) => ({ cell: h("td", { "data-label": heading }), textOf }));
+  const bar = h("progress", { "aria-hidden": "true" });
+  const share = h("span");
+  const approve = smallButton("Approve", () => attempt(() => swarm.approve(id)));
+  const remove = smallButton("Remove", () => attempt(() => swarm.remove(id)));
+  const element = h(
+    "tr",
+    {},
+    h("td", {}, name, " ", link !== "local" && h("code", { class: "hint", title: id }, shortKey(id))),
+    h("td", {}, status),
+    ...cells.map(({ cell }) => cell),
+    h("td", { "data-label": "Share of job" }, bar, share),
+    h("td", {}, ...(link === "local" ? [] : [approve, remove])),
+  );
+  return {
+    element,
+    update(peer) {
+      setText(name, link === "local" ? "You" : peer.name || "Peer");
+      setStatus(status, ...STATUSES[peer.status]);
+      for (const { cell, textOf } of cells) setText(cell, textOf(peer));
+      bar.value = shareOf(id);
+      setText(share, formatPercent(bar.value));
+      approve.hidden = peer.status !== "pending";
+      approve.ariaLabel = `Approve ${nameOf(peer, swarm)}`;
+      remove.ariaLabel = `Remove ${nameOf(peer, swarm)}`;
+    },
+  };
+}
+
+function describeTrust(peer: Peer): string {
+  if (peer.status === "rejected") return "Caught out";
+  if (peer.isTrusted) return "Trusted";
+  if (peer.pieces + peer.failures === 0) return "New";
+  return `${formatPercent(peer.reputation)}${peer.failures > 0 ? `, ${plural(peer.failures, "failure")}` : ""}`;
+}
+
+async function attempt(action: () => unknown): Promise<void> {
+  try {
+    await action();
+    setText(byId("peers-error"), "");
+  } catch (error) {
+    setText(byId("peers-error"), sentence(messageOf(error)));
+  }
+}
