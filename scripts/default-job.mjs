@@ -59,13 +59,13 @@ async function openTabs(browser, serverUrl, finish, fail) {
 
   for (let n = 1; n <= VOLUNTEERS; n++) {
     const page = await newPage();
+    // A software adapter strains the CPU, and the page would ease off because of its own work.
+    const settings = JSON.stringify({ version: 1, name: `tab ${n}`, sharePercent: 100, easesOff: false });
+    await page.addInitScript((settings) => localStorage.setItem("tabswarm.volunteer", settings), settings);
     await page.goto(String(await joinUrl.jsonValue()));
     await page.waitForFunction(`document.body.dataset.state !== "loading"`);
     const obstacle = await page.locator("#error").textContent();
     if (obstacle) return fail(obstacle);
-    await page.getByText("Name and limits").click();
-    await page.locator("#name").fill(`tab ${n}`);
-    await page.locator("#share").fill("100");
     await page.getByRole("button", { name: "Start" }).click();
     await page.locator("#error:not(:empty), body[data-state=idle], body[data-state=working]").first().waitFor();
     const refusal = await page.locator("#error").textContent();
