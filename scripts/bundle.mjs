@@ -1,6 +1,6 @@
 /** Bundles the TypeScript around the wasm in web/generated: the site for the server, and the npm package. */
 
-import { cpSync, existsSync, readdirSync, rmSync } from "node:fs";
+import { cpSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { build } from "esbuild";
 import { Failure, inRoot, nodeTool, run } from "./shell.mjs";
@@ -50,6 +50,19 @@ export async function bundlePackage() {
   rmSync(inRoot("pkg"), { recursive: true, force: true });
   await bundleLibrary(inRoot("pkg"), { minify: false });
   await run([...nodeTool("typescript/bin/tsc"), "--project", "web/tsconfig.package.json"]);
+  writeFileSync(inRoot("pkg/tabswarm.dev.js"), withWasmInside(readFileSync(inRoot("pkg/tabswarm.js"), "utf8")));
+}
+
+/**
+ * The library for the `development` export condition. Before version 8, Vite's dev server moves a package's code and
+ * leaves its wasm behind.
+ * @param {string} library
+ */
+function withWasmInside(library) {
+  return library.replace(
+    /new URL\("([^"]+\.wasm)", import\.meta\.url\)/g,
+    (_, name) => `"data:application/wasm;base64,${readFileSync(inRoot("pkg", name), "base64")}"`,
+  );
 }
 
 /**

@@ -10,26 +10,30 @@ import { rigTest } from "../support/index.mjs";
 import { serve } from "../support/static-site.mjs";
 import { app, assertAppRunsJob, servePlainly } from "./app.mjs";
 
-const VITE = "node_modules/vite/bin/vite.js";
 const WEBPACK = "node_modules/webpack/bin/webpack.js";
 
 const inApp = { cwd: app, env: { ...process.env, NO_COLOR: "1" }, encoding: "utf8" };
 const node = (...args) => execFileSync(process.execPath, args, inApp);
 
-rigTest("it runs a job under Vite's dev server", async (rig) => {
-  const vite = spawn(process.execPath, [VITE], { ...inApp, stdio: ["ignore", "pipe", "inherit"] });
-  rig.defer(() => vite.kill());
-  const address = await new Promise((resolve, reject) => {
-    createInterface(vite.stdout).on("line", (line) => line.includes("Local:") && resolve(/http\S+/.exec(line)[0]));
-    vite.on("exit", () => reject(new Error("Vite ended")));
-  });
-  await assertAppRunsJob(rig, address);
-});
+// Version 8 has another bundler inside.
+for (const name of ["vite7", "vite"]) {
+  const script = `node_modules/${name}/bin/vite.js`;
 
-rigTest("it runs a job when Vite builds it", async (rig) => {
-  node(VITE, "build", "--outDir", "from-vite");
-  await assertAppRunsJob(rig, await serve(rig, path.join(app, "from-vite")));
-});
+  rigTest(`it runs a job under the dev server of ${name}`, async (rig) => {
+    const vite = spawn(process.execPath, [script, "--force"], { ...inApp, stdio: ["ignore", "pipe", "inherit"] });
+    rig.defer(() => vite.kill());
+    const address = await new Promise((resolve, reject) => {
+      createInterface(vite.stdout).on("line", (line) => line.includes("Local:") && resolve(/http\S+/.exec(line)[0]));
+      vite.on("exit", () => reject(new Error("Vite ended")));
+    });
+    await assertAppRunsJob(rig, address);
+  });
+
+  rigTest(`it runs a job when ${name} builds it`, async (rig) => {
+    node(script, "build", "--outDir", `from-${name}`);
+    await assertAppRunsJob(rig, await serve(rig, path.join(app, `from-${name}`)));
+  });
+}
 
 rigTest("it runs a job when webpack builds it", async (rig) => {
   node(WEBPACK, "--mode", "production", "--output-path", "from-webpack");
