@@ -29,6 +29,7 @@ mod rooms;
 mod routes;
 mod session;
 mod site;
+mod stop;
 mod stun;
 mod tls;
 
@@ -42,10 +43,12 @@ use std::{
 
 pub use config::{Config, Limits};
 pub use lan::{MDNS_SERVICE, qr_code};
+pub use stop::stop_signal;
 use tabswarm_protocol::{
     Hash,
     signal::{Reason, Refusal},
 };
+pub use tls::default_state_dir;
 use tokio::{net::UdpSocket, sync::watch, time::timeout};
 use url::Url;
 

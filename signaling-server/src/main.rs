@@ -6,7 +6,7 @@ use std::{
 };
 
 use clap::{Parser, ValueEnum};
-use tabswarm_server::{Config, Server, qr_code};
+use tabswarm_server::{Config, Server, qr_code, stop_signal};
 use tracing::level_filters::LevelFilter;
 
 #[derive(Parser)]
@@ -84,25 +84,4 @@ fn greet(server: &Server, is_lan: bool) -> io::Result<()> {
         writeln!(out, "Each browser warns once about this server's certificate: choose Advanced, then proceed.")?;
     }
     Ok(())
-}
-
-/// Listens at once, so that a signal sent right after the greeting is not missed.
-#[cfg(unix)]
-fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    })
-}
-
-#[cfg(windows)]
-fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    let mut interrupt = tokio::signal::windows::ctrl_c()?;
-    Ok(async move {
-        interrupt.recv().await;
-    })
 }

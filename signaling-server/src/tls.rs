@@ -71,7 +71,8 @@ fn explain<E: Display>(path: &Path, advice: &'static str) -> impl FnOnce(E) -> S
     move |cause| StartError::File { path: path.to_owned(), cause: cause.to_string(), advice }
 }
 
-fn default_state_dir() -> Option<PathBuf> {
+/// Where tabswarm keeps what must outlive a run, if this user has a home.
+pub fn default_state_dir() -> Option<PathBuf> {
     let base = env::var_os(if cfg!(windows) { "LOCALAPPDATA" } else { "XDG_STATE_HOME" }).map(PathBuf::from);
     Some(
         base.filter(|base| base.is_absolute())
