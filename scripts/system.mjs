@@ -17,6 +17,7 @@ const LINUX_TEST_PACKAGES = {
   nftables: () => which("nft"),
   coturn: () => which("turnserver"),
   nginx: () => which("nginx"),
+  "firefox-esr": () => which("firefox-esr") ?? which("firefox"),
   "vde-switch": () => which("vde_switch"),
   "vde-wirefilter": () => which("wirefilter"),
 };
