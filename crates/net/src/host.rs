@@ -6,6 +6,7 @@ use tabswarm_platform::random_bytes;
 use tabswarm_protocol::{
     ErrorCode, Hash, SwarmError,
     handshake::{Setup, Signal},
+    limits::MAX_NAME_BYTES,
     signal::SocketId,
 };
 
@@ -31,6 +32,8 @@ pub struct HostOptions {
     pub server: String,
     pub identity: Identity,
     pub secret: Secret,
+    /// The swarm's name, for the join link.
+    pub name: Option<String>,
     /// The operator's token, where the server asks for one.
     pub token: Option<String>,
     /// Natively, the one certificate to trust.
@@ -41,16 +44,20 @@ pub struct HostOptions {
 
 impl HostOptions {
     pub fn new(server: impl Into<String>, identity: Identity, secret: Secret) -> Self {
-        Self { server: server.into(), identity, secret, token: None, fingerprint: None, relay_only: false }
+        Self { server: server.into(), identity, secret, name: None, token: None, fingerprint: None, relay_only: false }
     }
 }
 
 /// Opens the swarm of `options.identity` on a server. It resolves once the server has accepted.
 ///
 /// # Errors
-/// If the address is invalid, or the server is unreachable or refuses.
+/// If the address or name is invalid, or the server is unreachable or refuses.
 pub async fn host(options: HostOptions) -> Result<(Node, Events), SwarmError> {
-    let HostOptions { server, identity, secret, token, fingerprint, relay_only } = options;
+    let HostOptions { server, identity, secret, name, token, fingerprint, relay_only } = options;
+    if let Some(name_bytes) = name.as_ref().map(String::len).filter(|&name_bytes| name_bytes > MAX_NAME_BYTES) {
+        let message = format!("the swarm's name has {name_bytes} bytes; shorten it to {MAX_NAME_BYTES}");
+        return Err(SwarmError::new(ErrorCode::InvalidArgument, message));
+    }
     let instance = Hash(random_bytes());
     let claim = Claim { identity: identity.clone(), instance, token };
     let target = Target { server: server_url(&server)?, fingerprint, swarm: identity.id(), claim: Some(claim) };
@@ -63,6 +70,7 @@ pub async fn host(options: HostOptions) -> Result<(Node, Events), SwarmError> {
         server: public_url.unwrap_or_else(|| target.server.clone()),
         coordinator: identity.id(),
         secret,
+        name: name.filter(|name| !name.is_empty()),
     };
     let (node, events) = Shared::create(identity, join_link, relay_only);
     let role = Host { node: node.0.clone(), instance, handshakes: HashMap::new() };

@@ -3,7 +3,7 @@
 use std::{fmt, str::FromStr};
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use tabswarm_protocol::{ErrorCode, Hash, PeerId, SwarmError};
+use tabswarm_protocol::{ErrorCode, Hash, PeerId, SwarmError, limits::MAX_NAME_BYTES};
 use url::Url;
 
 const LINK_VERSION: u32 = 1;
@@ -32,12 +32,15 @@ pub struct JoinLink {
     pub coordinator: PeerId,
     pub secret: Secret,
     pub fingerprint: Option<Fingerprint>,
+    /// What the swarm calls itself, to show before anything is contacted. Whoever wrote the link chose it.
+    pub name: Option<String>,
 }
 
 impl fmt::Display for JoinLink {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut data = [self.coordinator.0.as_slice(), &self.secret.0].concat();
+        let mut data = [self.coordinator.0.as_slice(), &self.secret.0, &[self.fingerprint.is_some().into()]].concat();
         data.extend(self.fingerprint.iter().flat_map(|fingerprint| fingerprint.0));
+        data.extend(self.name.iter().flat_map(|name| name.bytes()));
         data.extend_from_slice(&Hash::of(&data).0[..CHECKSUM_BYTES]);
         write!(f, "{}join#{LINK_VERSION}.{}", self.server, URL_SAFE_NO_PAD.encode(data))
     }
@@ -70,8 +73,14 @@ impl JoinLink {
         let (data, checksum) = data.split_last_chunk::<CHECKSUM_BYTES>()?;
         let (coordinator, rest) = data.split_first_chunk()?;
         let (secret, rest) = rest.split_first_chunk()?;
-        let fingerprint = if rest.is_empty() { None } else { Some(Hash(rest.try_into().ok()?)) };
-        let link = Self { server, coordinator: PeerId(*coordinator), secret: Secret(*secret), fingerprint };
+        let (fingerprint, name) = match rest {
+            [0, name @ ..] => (None, name),
+            [1, rest @ ..] => rest.split_first_chunk().map(|(hash, name)| (Some(Hash(*hash)), name))?,
+            _ => return None,
+        };
+        let name = str::from_utf8(name).ok().filter(|name| name.len() <= MAX_NAME_BYTES)?;
+        let name = (!name.is_empty()).then(|| name.to_owned());
+        let link = Self { server, coordinator: PeerId(*coordinator), secret: Secret(*secret), fingerprint, name };
         Hash::of(data).0.starts_with(checksum).then_some(link)
     }
 }

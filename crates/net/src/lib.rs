@@ -22,6 +22,8 @@ mod signaling;
 #[cfg_attr(target_arch = "wasm32", path = "socket/web.rs")]
 #[cfg_attr(not(target_arch = "wasm32"), path = "socket/native.rs")]
 mod socket;
+#[cfg(all(test, not(target_arch = "wasm32")))]
+mod tests;
 
 pub use events::{Event, Events, Route};
 pub use host::{HostOptions, host};

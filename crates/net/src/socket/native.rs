@@ -9,7 +9,7 @@ use futures::{
 use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, SignatureScheme,
     client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
-    crypto::{WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature},
+    crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature},
     pki_types::{CertificateDer, ServerName, UnixTime},
 };
 use tabswarm_protocol::{Hash, signal::MAX_SOCKET_MESSAGE_BYTES};
@@ -31,7 +31,7 @@ pub struct Reader(SplitStream<Stream>);
 pub async fn connect(url: &Url, fingerprint: Option<Fingerprint>) -> Result<(Writer, Reader), String> {
     let limit = Some(MAX_SOCKET_MESSAGE_BYTES);
     let config = WebSocketConfig::default().max_message_size(limit).max_frame_size(limit);
-    let connector = fingerprint.map(pinned).transpose().map_err(|error| error.to_string())?;
+    let connector = fingerprint.map(pinned);
     let (stream, _) =
         connect_async_tls_with_config(url.as_str(), Some(config), true, connector).await.map_err(|error| {
             let advice = match (error.to_string().contains("certificate"), fingerprint) {
@@ -69,12 +69,12 @@ impl Reader {
     }
 }
 
-fn pinned(fingerprint: Fingerprint) -> Result<Connector, rustls::Error> {
-    let provider = Arc::new(ring::default_provider());
-    let pin = Pin { fingerprint, algorithms: provider.signature_verification_algorithms };
-    let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+fn pinned(fingerprint: Fingerprint) -> Connector {
+    #[allow(deprecated, reason = "it picks the same provider as unpinned sockets and WebRTC use")]
+    let builder = ClientConfig::builder();
+    let pin = Pin { fingerprint, algorithms: builder.crypto_provider().signature_verification_algorithms };
     let config = builder.dangerous().with_custom_certificate_verifier(Arc::new(pin)).with_no_client_auth();
-    Ok(Connector::Rustls(Arc::new(config)))
+    Connector::Rustls(Arc::new(config))
 }
 
 /// Trusts the holder of one certificate's key, whatever the certificate's names and dates.
