@@ -1,6 +1,6 @@
 /** The coordinator page: it opens the swarm and connects the panels to it. */
 
-import { createSwarm, type Swarm, SwarmError } from "tabswarm";
+import { checkSupport, createSwarm, type Swarm, SwarmError } from "tabswarm";
 import { byId, setStatus, setText } from "../shared/dom.js";
 import { formatProgress, messageOf, sentence } from "../shared/format.js";
 import { mountThemeButton } from "../shared/theme.js";
@@ -53,6 +53,7 @@ async function coordinate(swarm: Swarm): Promise<void> {
   }
 
   mountInvite(swarm);
+  if (!swarm.device) void explainMissingGpu();
   setInterval(refresh, REFRESH_MS);
   addEventListener("beforeunload", (event) => {
     const isPrecious = (run: Run) => !run.isDownloaded && (run.result?.report.elapsedMs ?? 0) > PRECIOUS_MS;
@@ -68,6 +69,12 @@ function showConnection(swarm: Swarm, queue: Queue): void {
   else setStatus(byId("connection"), "Server away: no one new can join", "bad");
   const running = queue.runs.findLast((run) => run.state === "running");
   document.title = running ? `${formatProgress(running.job.progress.fraction)} · tabswarm` : "tabswarm";
+}
+
+async function explainMissingGpu(): Promise<void> {
+  const support = await checkSupport();
+  const consequence = "This tab has no GPU, so jobs wait for volunteers, who check one another's work.";
+  setText(byId("no-gpu"), support.supported ? consequence : `${consequence} ${sentence(support.reason)}`);
 }
 
 /** For whatever drives the page, such as `npm start`. */

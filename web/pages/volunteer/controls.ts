@@ -59,7 +59,7 @@ export class Controls {
 
   attach(volunteer: Volunteer | null): void {
     this.#volunteer = volunteer;
-    for (const fixedAtStart of [this.#name, this.#memory, this.#data]) fixedAtStart.disabled = volunteer !== null;
+    for (const fixedAtStart of [this.#name, this.#memory]) fixedAtStart.disabled = volunteer !== null;
     this.#apply();
   }
 
@@ -84,7 +84,10 @@ export class Controls {
     this.#share.ariaValueText = formatPercent(asked);
     setText(byId("share-value"), formatPercent(asked));
     setText(byId("share-note"), this.#describeShare(asked));
-    if (this.#volunteer) this.#volunteer.share = this.share;
+    if (this.#volunteer) {
+      this.#volunteer.share = this.share;
+      this.#volunteer.dataLimitBytes = this.options.dataLimitBytes ?? null;
+    }
     keepAwake(this.#awake.checked && this.#volunteer !== null);
   }
 

@@ -8,7 +8,9 @@ import { Comb } from "./comb.js";
 
 const LABELS: Record<VolunteerState, [string, Tone]> = {
   connecting: ["Connecting", "plain"],
-  pending: ["Waiting for approval", "plain"],
+  "no-device": ["GPU lost", "bad"],
+  rejected: ["Set aside", "bad"],
+  "awaiting-approval": ["Waiting for approval", "plain"],
   idle: ["Connected", "good"],
   working: ["Working", "busy"],
   paused: ["Paused", "plain"],
@@ -25,11 +27,11 @@ export class Dashboard {
     this.#chart.clear();
   }
 
-  show(volunteer: Volunteer, dataLimitBytes = Infinity): void {
+  show(volunteer: Volunteer): void {
     const { state, adapter } = volunteer;
     const stats = volunteer.stats();
     const bytes = stats.bytesSent + stats.bytesReceived;
-    const [headline, detail] = describe(volunteer, stats, bytes >= dataLimitBytes);
+    const [headline, detail] = describe(volunteer, stats);
     setStatus(byId("state"), ...LABELS[state]);
     setText(byId("headline"), headline);
     setText(byId("detail"), detail);
@@ -47,12 +49,19 @@ export class Dashboard {
   }
 }
 
-function describe(volunteer: Volunteer, stats: VolunteerStats, isOverLimit: boolean): [string, string] {
+function describe(volunteer: Volunteer, stats: VolunteerStats): [string, string] {
   const coordinator = stats.coordinator || "the coordinator";
   switch (volunteer.state) {
     case "connecting":
       return ["Looking for the swarm", "This tab keeps trying, and joins as soon as the coordinator's page is open."];
-    case "pending":
+    case "no-device":
+      return ["Reopening the GPU", "The browser took the GPU away. Work goes on if it comes back."];
+    case "rejected":
+      return [
+        "No more work for this GPU",
+        `One of its results did not match a check by ${coordinator}. An overclocked GPU or a faulty driver can cause that.`,
+      ];
+    case "awaiting-approval":
       return ["Waiting to be let in", `Ask ${coordinator} to approve the key ${shortKey(volunteer.id)}.`];
     case "idle":
       return ["Ready for work", `Waiting for a job from ${coordinator}. You can switch to another tab.`];
@@ -62,8 +71,8 @@ function describe(volunteer: Volunteer, stats: VolunteerStats, isOverLimit: bool
         `For ${coordinator}, ${stats.link === "relay" ? "through the server" : "over a direct link"}.`,
       ];
     case "paused":
-      return isOverLimit
-        ? ["Data limit reached", "To go on, press Stop, raise the limit and start again."]
+      return stats.isOverDataLimit
+        ? ["Data limit reached", "To go on, raise it under “Name and limits”."]
         : ["Taking a break", "Your GPU is all yours until you resume."];
     case "left":
       return [stats.pieces > 0 ? "Thank you" : "Stopped", "Nothing is running, and this tab has left the swarm."];

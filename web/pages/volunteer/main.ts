@@ -70,15 +70,14 @@ function showTerms({ name, coordinator, server }: Invitation): void {
 /** Runs from Start until the volunteer has left, by Stop or otherwise. */
 async function lend(invitation: Invitation): Promise<void> {
   const stopping = new AbortController();
-  const { options } = controls;
   byId("stop").onclick = () => stopping.abort();
   showError("");
   showButtons("stop");
   setStatus(byId("state"), "Connecting", "plain");
   document.body.setAttribute("data-state", "connecting");
   try {
-    const volunteer = await joinSwarm(location.href, { ...options, signal: stopping.signal });
-    await follow(volunteer, options.dataLimitBytes);
+    const volunteer = await joinSwarm(location.href, { ...controls.options, signal: stopping.signal });
+    await follow(volunteer);
     if (volunteer.error && !stopping.signal.aborted) showError(volunteer.error.message);
   } catch (error) {
     showTerms(invitation);
@@ -87,7 +86,7 @@ async function lend(invitation: Invitation): Promise<void> {
   showButtons("start");
 }
 
-function follow(volunteer: Volunteer, dataLimitBytes: number | undefined): Promise<void> {
+function follow(volunteer: Volunteer): Promise<void> {
   byId("pause").onclick = () => (volunteer.state === "paused" ? volunteer.resume() : volunteer.pause());
   showButtons("pause", "stop");
   controls.attach(volunteer);
@@ -96,7 +95,8 @@ function follow(volunteer: Volunteer, dataLimitBytes: number | undefined): Promi
     const refresh = () => {
       showScreen(volunteer.state, ["dashboard", "controls"]);
       setText(byId("pause"), volunteer.state === "paused" ? "Resume" : "Pause");
-      dashboard.show(volunteer, dataLimitBytes);
+      byId("pause", HTMLButtonElement).disabled = volunteer.stats().isOverDataLimit;
+      dashboard.show(volunteer);
       if (volunteer.state !== "left") return;
       clearInterval(timer);
       volunteer.removeEventListener("statechange", refresh);

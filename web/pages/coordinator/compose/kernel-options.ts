@@ -80,7 +80,13 @@ async function bind({ variable, field, input }: Slot, entry: EntryPoint, items: 
   const array = arrayOf(layout);
   const lengthOr = (fallback: number) => (array ? (array.len ?? setting("length", "Length") ?? fallback) : 1);
 
-  if (input && role === "split") return split(input.data, { perItem: perItem ?? input.length / input.rows });
+  if (input && role === "split") {
+    // Handing over each part when it is needed spares the page one long copy of a large file.
+    const { data, length, rows } = input;
+    const lanes = data.length / length;
+    const part = (start: number, end: number) => data.subarray(start * lanes, end * lanes);
+    return split(part, { perItem: perItem ?? length / rows, length });
+  }
   if (input) return role === "update" ? output(input.data, { perItem }) : input.data;
   switch (role) {
     case "output":

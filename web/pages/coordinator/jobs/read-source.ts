@@ -47,11 +47,9 @@ async function read({ file, array, columns, decimal, header }: Source, dtype: DT
     ...(header && { header: header === "yes" }),
   });
   const [only] = arrays;
-  if (only && arrays.length === 1) return { ...only, notes };
+  if (arrays.length === 1) return { ...only, notes };
   throw new Error(
-    only
-      ? `it holds several arrays. Enter one of these under Array: ${arrays.map(({ name }) => name).join(", ")}`
-      : "it holds no array",
+    `it holds several arrays. Enter one of these under Array: ${arrays.map(({ name }) => name).join(", ")}`,
   );
 }
 

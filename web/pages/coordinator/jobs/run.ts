@@ -98,7 +98,7 @@ export class Run {
     const known = () => allPeers(this.swarm).find(({ id }) => id === peer) ?? { id: peer, name: "" };
     const tally = this.#peers.get(peer) ?? { name: nameOf(known(), this.swarm), items: 0 };
     this.#peers.set(peer, tally);
-    if (outcome !== "accepted" || kind === "audit" || kind === "replica") return;
+    if (outcome !== "accepted" || kind === "audit") return;
     tally.items += items;
     this.items += items;
   }

@@ -80,7 +80,7 @@ export class SavedPanel {
     if ((await storedJobs()).some((job) => job.checkpoint === checkpoint)) {
       throw new Error(`“${recipe.name}” is here already. To replace it, delete it first`);
     }
-    if (progress) await checkpoints.import(new Uint8Array(await progress.arrayBuffer()));
+    if (progress) await checkpoints.import(progress);
     await storeJob({ checkpoint, recipe, runningIn: null });
   }
 

@@ -21,6 +21,13 @@ export const VERDICTS: Record<Verification["verdict"], { label: string; tone: To
   unverified: { label: "Not checked", tone: "busy", meaning: "was checked, so the result rests on their word" },
 };
 
+/** By a peer's status in the report. */
+const MISHAPS = {
+  rejected: "returned wrong values; all that work was thrown out and done again",
+  benched: "disagreed with a check, perhaps only by rounding; that work was done again",
+  refused: "could not run this kernel",
+};
+
 /** Longer results are sentences, which read badly at headline size. */
 const MAX_HEADLINE_CHARACTERS = 18;
 
@@ -67,12 +74,12 @@ export function verdictView(run: Run, report: Report): HTMLElement[] {
   ];
 }
 
-function explain(run: Run, { peers, verification, keptLocalBecause }: Report): string[] {
-  const { verdict, auditRate, extraWork, rejectedPeers, maxWrongFraction, confidence } = verification;
+function explain(run: Run, { peers, verification, stayedLocal, restoredItems, items }: Report): string[] {
+  const { verdict, auditRate, extraWork, maxWrongFraction, confidence } = verification;
   const sentences: string[] = [];
-  if (peers.every(({ id, items }) => items === 0 || id === run.swarm.device?.id) && maxWrongFraction === 0) {
+  if (peers.every((peer) => peer.items === 0 || peer.isLocal) && maxWrongFraction === 0) {
     sentences.push("This tab computed the whole result, so it rests on no one else.");
-    if (keptLocalBecause) sentences.push(sentence(`It stayed here because ${keptLocalBecause}`));
+    if (stayedLocal) sentences.push(sentence(stayedLocal));
   } else {
     sentences.push(
       `${auditRate > 0 ? formatPercent(auditRate) : "None"} of the volunteers' work ${VERDICTS[verdict].meaning}.`,
@@ -84,11 +91,10 @@ function explain(run: Run, { peers, verification, keptLocalBecause }: Report): s
     }
     if (extraWork > 0) sentences.push(`Checking added ${formatPercent(extraWork)} to the work.`);
   }
-  const names = (ids: string[]) => new Intl.ListFormat("en").format(ids.map((id) => run.nameOf(id)));
-  const benched = peers.filter(({ status }) => status === "benched").map(({ id }) => id);
-  if (rejectedPeers.length > 0)
-    sentences.push(`${names(rejectedPeers)} returned wrong values; all that work was thrown out and done again.`);
-  if (benched.length > 0)
-    sentences.push(`${names(benched)} could not match or finish this job's pieces, and sat the rest out.`);
+  if (restoredItems > 0) sentences.push(`${formatPercent(restoredItems / items)} came from a checkpoint.`);
+  for (const [status, what] of Object.entries(MISHAPS)) {
+    const names = peers.filter((peer) => peer.status === status).map(({ id }) => run.nameOf(id));
+    if (names.length > 0) sentences.push(`${new Intl.ListFormat("en").format(names)} ${what}.`);
+  }
   return sentences;
 }

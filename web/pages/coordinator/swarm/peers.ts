@@ -2,16 +2,7 @@
 
 import type { Peer, Swarm } from "tabswarm";
 import { byId, h, setChildren, setStatus, setText, smallButton, type Tone } from "../../shared/dom.js";
-import {
-  formatBytes,
-  formatCompact,
-  formatFlops,
-  formatPercent,
-  messageOf,
-  plural,
-  sentence,
-  shortKey,
-} from "../../shared/format.js";
+import { formatBytes, formatFlops, formatPercent, messageOf, plural, sentence, shortKey } from "../../shared/format.js";
 import { keyedRows, type Row } from "../widgets.js";
 
 const STATUSES: Record<Peer["status"], [string, Tone]> = {
@@ -19,6 +10,8 @@ const STATUSES: Record<Peer["status"], [string, Tone]> = {
   idle: ["Ready", "good"],
   working: ["Working", "busy"],
   paused: ["Paused", "plain"],
+  "no-device": ["No GPU", "plain"],
+  stalled: ["Not answering", "bad"],
   rejected: ["Rejected", "bad"],
 };
 
@@ -27,13 +20,13 @@ const LINKS: Record<Peer["link"], string> = { local: "This tab", direct: "Direct
 const TEXT_COLUMNS: [string, (peer: Peer) => string][] = [
   ["Adapter", (peer) => peer.adapter || "–"],
   ["Reported", (peer) => (peer.reportedGflops > 0 ? formatFlops(peer.reportedGflops) : "–")],
-  ["Observed", (peer) => (peer.itemsPerSecond === null ? "–" : `${formatCompact(peer.itemsPerSecond)} items/s`)],
+  ["Observed", (peer) => (peer.observedGflops === null ? "–" : formatFlops(peer.observedGflops))],
   ["Link", (peer) => LINKS[peer.link]],
   ["Trust", describeTrust],
 ];
 
 export function nameOf(peer: Pick<Peer, "id" | "name">, swarm: Swarm): string {
-  return peer.id === swarm.device?.id ? "You" : peer.name || `Peer ${shortKey(peer.id)}`;
+  return peer.id === swarm.id ? "You" : peer.name || `Peer ${shortKey(peer.id)}`;
 }
 
 export function allPeers(swarm: Swarm): Peer[] {
@@ -99,11 +92,11 @@ function peerRow(swarm: Swarm, { id, link }: Peer, shareOf: (peerId: string) => 
   };
 }
 
-function describeTrust(peer: Peer): string {
-  if (peer.status === "rejected") return "Caught out";
-  if (peer.isTrusted) return "Trusted";
-  if (peer.pieces + peer.failures === 0) return "New";
-  return `${formatPercent(peer.reputation)}${peer.failures > 0 ? `, ${plural(peer.failures, "failure")}` : ""}`;
+function describeTrust({ status, isTrusted, history: { auditsPassed, failures } }: Peer): string {
+  if (status === "rejected") return "Proved wrong";
+  if (isTrusted) return "Trusted";
+  const passed = auditsPassed > 0 ? `${plural(auditsPassed, "audit")} passed` : "Not checked yet";
+  return failures > 0 ? `${passed}, ${plural(failures, "failure")}` : passed;
 }
 
 async function attempt(action: () => unknown): Promise<void> {

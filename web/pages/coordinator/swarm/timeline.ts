@@ -91,9 +91,9 @@ export class Timeline {
 }
 
 function markOf({ kind, outcome }: Piece): Mark {
-  if (outcome === "rejected" || outcome === "failed") return "fault";
   if (outcome === "cancelled") return "dropped";
-  if (kind === "audit" || kind === "replica") return "check-run";
+  if (outcome !== "accepted") return "fault";
+  if (kind === "audit") return "check-run";
   return kind === "work" ? "work" : "retry";
 }
 
