@@ -6,7 +6,7 @@ use bytes::Bytes;
 use tabswarm_data::ArrayData;
 use tabswarm_protocol::{DeviceInfo, ErrorCode, PieceError, SwarmError, Task, Work};
 
-use crate::{Adapter, Cancel, backend, gpu::Gpu, probe, run::Run};
+use crate::{Adapter, Cancel, backend, gpu::Gpu, matmul, probe, run::Run};
 
 /// How to open a [`Device`].
 #[derive(Debug, Clone)]
@@ -71,9 +71,9 @@ impl Device {
             Some(adapter) => adapter,
             None => check_support().await?,
         };
-        let gpu = Gpu::open(&adapter, options.is_baseline).await?;
-        probe::measure(&gpu).await.map_err(|error| adapter.unusable(&error))?;
-        let device = Self { info: Rc::new(gpu.info(&adapter)), gpu };
+        let gpu = Gpu::open(adapter, options.is_baseline).await?;
+        probe::measure(&gpu).await.map_err(|error| gpu.adapter.unusable(&error))?;
+        let device = Self { info: Rc::new(gpu.info()), gpu };
         device.set_share(options.share);
         device.set_memory_budget(options.memory_bytes);
         Ok(device)
@@ -104,7 +104,8 @@ impl Device {
         self.check_piece(task, &units, &arrays, &parts).map_err(PieceError::Refused)?;
         let attempt = async |run: Run| {
             let result = match &task.work {
-                Work::Shader(_) | Work::Matmul(_) => Bytes::new(),
+                Work::Shader(_) => Bytes::new(),
+                Work::Matmul(matmul) => matmul::run(&run, task, matmul, units.clone(), &parts).await?,
             };
             Ok(PieceOutput { result, busy: run.finish().await? })
         };

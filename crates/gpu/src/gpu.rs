@@ -17,7 +17,8 @@ use futures::{
 use tabswarm_protocol::{DeviceInfo, ErrorCode, Features, Limits, PieceError, SwarmError, Task};
 
 use crate::{
-    Adapter, Cancel, backend::Poller, memory::Memory, pipeline::Pipelines, run::Run, signal::Signal, timeline::Timeline,
+    Adapter, Cancel, backend::Poller, matmul::Choices, memory::Memory, pipeline::Pipelines, run::Run, signal::Signal,
+    timeline::Timeline,
 };
 
 /// Resolves to the error, if any, of the calls made in some error scopes.
@@ -28,11 +29,12 @@ pub(crate) struct Gpu {
     pub queue: wgpu::Queue,
     pub limits: wgpu::Limits,
     pub features: Features,
-    pub is_software: bool,
+    pub adapter: Adapter,
     /// From the probe.
     pub gflops: Cell<f64>,
     pub memory: Memory,
     pub pipelines: Pipelines,
+    pub matmul_choices: Choices,
     pub timeline: Timeline,
     pub poller: Poller,
     /// How many errors were raised outside any scope, and the last one. They fail every piece that was running.
@@ -47,7 +49,7 @@ pub(crate) struct Gpu {
 }
 
 impl Gpu {
-    pub async fn open(adapter: &Adapter, is_baseline: bool) -> Result<Rc<Self>, SwarmError> {
+    pub async fn open(adapter: Adapter, is_baseline: bool) -> Result<Rc<Self>, SwarmError> {
         let (device, queue, features) = adapter.open(is_baseline).await?;
         let stray_errors = Arc::<Mutex<(u64, String)>>::default();
         let strays = stray_errors.clone();
@@ -65,10 +67,11 @@ impl Gpu {
             device,
             queue,
             features,
-            is_software: adapter.is_software,
+            adapter,
             gflops: Cell::new(0.0),
             memory: Memory::new(),
             pipelines: Pipelines::new(),
+            matmul_choices: Choices::new(),
             timeline: Timeline::new(),
             stray_errors,
             loss: RefCell::default(),
@@ -86,12 +89,12 @@ impl Gpu {
         Ok(gpu)
     }
 
-    pub fn info(&self, adapter: &Adapter) -> DeviceInfo {
+    pub fn info(&self) -> DeviceInfo {
         let limits = &self.limits;
         DeviceInfo {
-            adapter: adapter.name.clone(),
-            vendor: adapter.vendor.clone(),
-            is_software: self.is_software,
+            adapter: self.adapter.name.clone(),
+            vendor: self.adapter.vendor.clone(),
+            is_software: self.adapter.is_software,
             gflops: self.gflops.get(),
             features: self.features,
             limits: Limits {
@@ -137,11 +140,22 @@ impl Gpu {
         match attempt(Run::new(self)).await {
             Err(PieceError::Refused(_)) if self.memory.refusals() > refusals => {
                 let _entrance = self.entrance.lock().await;
-                self.changed.until(|| (self.running.get() == 0).then_some(())).await;
+                self.idle().await;
                 attempt(Run::new(self)).await
             }
             outcome => outcome,
         }
+    }
+
+    /// A run for background work, which starts only when no piece is running or waiting for room.
+    pub async fn run_when_idle(self: &Rc<Self>) -> Run {
+        self.idle().await;
+        drop(self.entrance.lock().await);
+        Run::new(self)
+    }
+
+    async fn idle(&self) {
+        self.changed.until(|| (self.running.get() == 0).then_some(())).await;
     }
 
     /// Counts a [`Run`] in or out.

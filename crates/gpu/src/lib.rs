@@ -10,6 +10,7 @@ mod backend;
 mod device;
 mod gpu;
 mod lru;
+pub mod matmul;
 mod memory;
 mod pace;
 mod pipeline;

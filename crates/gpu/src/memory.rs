@@ -86,6 +86,11 @@ impl Memory {
 
     pub fn set_budget(&self, budget_bytes: u64) {
         self.pool.budget_bytes.set(budget_bytes);
+        self.trim();
+    }
+
+    /// Frees what is over the budget. Arrays that were in use when it was lowered can go only later.
+    pub fn trim(&self) {
         self.make_room(0);
     }
 

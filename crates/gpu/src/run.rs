@@ -221,6 +221,7 @@ impl Run {
 
 impl Drop for Run {
     fn drop(&mut self) {
+        self.gpu.memory.trim();
         self.gpu.count_running(-1);
     }
 }

@@ -160,7 +160,7 @@ impl Gpu {
         let gpu = self.clone();
         spawn(async move {
             let timeline = &gpu.timeline;
-            let overrun = if gpu.is_software { SOFTWARE_OVERRUN } else { OVERRUN };
+            let overrun = if gpu.adapter.is_software { SOFTWARE_OVERRUN } else { OVERRUN };
             let mut watched = Duration::ZERO;
             let ended = loop {
                 match timeout(WATCH_INTERVAL, &mut end).await {

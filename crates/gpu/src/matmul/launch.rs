@@ -1,0 +1,92 @@
+//! A plan's pipelines and buffers on the device.
+
+use std::rc::Rc;
+
+use tabswarm_protocol::PieceError;
+use wgpu::BufferBindingType::{self, Storage, Uniform};
+
+use super::{Plan, SUM_WGSL};
+use crate::{
+    gpu::Gpu,
+    memory::Buffer,
+    pace::{Pace, TARGET},
+    pipeline::{Pipeline, PipelineSource},
+    run::Run,
+};
+
+const READ: BufferBindingType = Storage { read_only: true };
+const WRITE: BufferBindingType = Storage { read_only: false };
+/// What every device allows along one side of a dispatch.
+const MAX_WORKGROUPS: u64 = 65_535;
+
+pub(super) struct Launch {
+    plan: Plan,
+    kernel: Pipeline,
+    parameters: Buffer,
+    /// Where there are several slices: the kernel that adds them up, and their partial products.
+    sum: Option<(Pipeline, Buffer)>,
+    pub product: Buffer,
+    /// How many workgroups reached their end.
+    pub finished: Buffer,
+}
+
+impl Launch {
+    pub async fn prepare(run: &Run, plan: Plan) -> Result<Self, PieceError> {
+        let compile = async |wgsl: String, buffers: &[BufferBindingType]| {
+            run.gpu.pipeline(&Rc::new(PipelineSource::of_buffers(wgsl, buffers))).await
+        };
+        let product_bytes = plan.shape.product_bytes();
+        let sum = async {
+            if plan.slices() == 1 {
+                return Ok(None);
+            }
+            let partials = run.buffer(product_bytes * u64::from(plan.slices())).await?;
+            Ok(Some((compile(SUM_WGSL.into(), &[Uniform, READ, WRITE]).await?, partials)))
+        };
+        let (kernel, sum, parameters, product, finished) = futures::try_join!(
+            compile(plan.wgsl(), &[Uniform, READ, READ, WRITE, WRITE]),
+            sum,
+            run.buffer(size_of_val(&plan.parameters(0)) as u64),
+            run.buffer(product_bytes),
+            run.buffer(4),
+        )?;
+        Ok(Self { plan, kernel, parameters, sum, product, finished })
+    }
+
+    /// Starts from a speed that any plan reaches, so that a large GPU does most pieces in one submit.
+    pub fn first_pace(&self, gpu: &Gpu) -> Rc<Pace> {
+        let sure_flops = gpu.gflops.get() * 1e9 / if gpu.adapter.is_software { 50.0 } else { 10.0 };
+        Rc::new(Pace::new((sure_flops * TARGET.as_secs_f64() / self.plan.flops_per_workgroup()) as u64))
+    }
+
+    /// Computes the product of `operands`. Each submit makes its dispatches `repeats` times, to time a short one.
+    pub async fn dispatch(
+        &self,
+        run: &Run,
+        pace: &Rc<Pace>,
+        operands: [&Buffer; 2],
+        repeats: u32,
+    ) -> Result<(), PieceError> {
+        let (parameters, product) = (self.parameters.binding(), self.product.binding());
+        let (group, sum) = run.checked(|device, queue| {
+            queue.write_buffer(&self.finished.raw, 0, &[0; 4]);
+            let output = self.sum.as_ref().map_or(product.clone(), |(_, partials)| partials.binding());
+            let [a, b] = operands.map(Buffer::binding);
+            let group = self.kernel.bind(device, &[parameters.clone(), a, b, output.clone(), self.finished.binding()]);
+            ([group], self.sum.as_ref().map(|(sum, _)| (sum, [sum.bind(device, &[parameters, output, product])])))
+        });
+        let workgroups = u64::from(self.plan.workgroups());
+        run.dispatch(pace, 0..workgroups, |queue, encoder, wanted| {
+            let end = wanted.end.min(wanted.start + MAX_WORKGROUPS);
+            queue.write_buffer(&self.parameters.raw, 0, bytemuck::bytes_of(&self.plan.parameters(wanted.start as u32)));
+            for _ in 0..repeats {
+                self.kernel.dispatch(encoder, &group, [(end - wanted.start) as u32, 1, 1]);
+                if let Some((sum, group)) = sum.as_ref().filter(|_| end == workgroups) {
+                    sum.dispatch(encoder, group, [self.plan.sum_workgroups(), 1, 1]);
+                }
+            }
+            end
+        })
+        .await
+    }
+}

@@ -1,0 +1,12 @@
+struct Parameters {
+    m: u32,
+    k: u32,
+    n: u32,
+    slice_k: u32,
+    slices: u32,
+    tiles_across: u32,
+    tiles: u32,
+    first_workgroup: u32,
+}
+
+@group(0) @binding(0) var<uniform> p: Parameters;

@@ -1,0 +1,125 @@
+//! The WGSL that all tilings share: bindings, loads, stores and the place of a workgroup's tile.
+//!
+//! Sizes come in a uniform, so a kernel depends only on its tiling and on which of the shape's sides are ragged. Rows
+//! and columns past the edge are read from wherever the clamped index lands, and are never stored.
+
+use super::{
+    direct,
+    plan::{Method, Plan},
+    staged,
+};
+
+/// Adds up the slices of a [`Plan`]. It binds the parameters, the partial products and the product.
+pub const SUM_WGSL: &str = concat!(include_str!("parameters.wgsl"), include_str!("sum.wgsl"));
+
+/// Appends a formatted line to a `String`.
+macro_rules! emit {
+    ($code:expr, $($format:tt)*) => {{
+        $code.push_str(&format!($($format)*));
+        $code.push('\n');
+    }};
+}
+pub(super) use emit;
+
+impl Plan {
+    pub fn wgsl(&self) -> String {
+        let (shape, tiling) = (self.shape, self.tiling);
+        let mut code = String::from(include_str!("parameters.wgsl"));
+        let b_line = if self.reads_b_along_k() { shape.k } else { shape.n };
+        operand(&mut code, "a", 1, shape.k % 4 == 0, shape.is_f16);
+        operand(&mut code, "b", 2, b_line % 4 == 0, shape.is_f16);
+        output(&mut code, shape.n % 4 == 0);
+
+        let (globals, body) = match tiling.method {
+            Method::Staged { k_step, is_double_buffered, copies_blocks } => {
+                staged::Kernel { plan: self, k_step, is_double_buffered, copies_blocks }.source()
+            }
+            Method::Direct { k_lanes } => direct::source(self, k_lanes),
+        };
+        let ([tile_rows, tile_columns], invocations) = (tiling.tile, tiling.invocations());
+        emit!(
+            code,
+            "@group(0) @binding(4) var<storage, read_write> finished: atomic<u32>;
+{globals}
+@compute @workgroup_size({invocations})
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) t: u32) {{
+let slice = (p.first_workgroup + group.x) / p.tiles;
+let tile = (p.first_workgroup + group.x) % p.tiles;
+let row0 = tile / p.tiles_across * {tile_rows}u;
+let column0 = tile % p.tiles_across * {tile_columns}u;
+let k0 = slice * p.slice_k;
+let steps = (min(p.slice_k, p.k - k0) + {k_step}u - 1u) / {k_step}u;",
+            k_step = tiling.k_step()
+        );
+        for (i, j) in self.accumulators() {
+            emit!(code, "var c{i}_{j} = vec4f();");
+        }
+        emit!(code, "{body}if t == 0u {{ atomicAdd(&finished, 1u); }}\n}}");
+        code
+    }
+
+    /// The (row, group of four columns) of each of an invocation's sums, which are named `c{row}_{group}`.
+    pub(super) fn accumulators(&self) -> impl Iterator<Item = (u32, u32)> + use<> {
+        let [rows, columns] = self.tiling.registers;
+        (0..rows).flat_map(move |i| (0..columns / 4).map(move |j| (i, j)))
+    }
+
+    /// A single column is contiguous, so the direct kernel reads it as it does a row of A.
+    pub(super) fn reads_b_along_k(&self) -> bool {
+        self.shape.n == 1 && matches!(self.tiling.method, Method::Direct { .. })
+    }
+
+    /// `value`, which holds four elements from position `k` on, with zeros for those past the end.
+    pub(super) fn masked_along_k(&self, value: &str, k: &str) -> String {
+        self.masked(value, &format!("vec4u({k}) + vec4u(0, 1, 2, 3) < vec4u(p.k)"))
+    }
+
+    /// `value`, which holds four elements at position `k`, or zeros if that is past the end.
+    pub(super) fn masked_at_k(&self, value: &str, k: &str) -> String {
+        self.masked(value, &format!("{k} < p.k"))
+    }
+
+    /// Both operands are masked: what lies past the end of one may be infinite, and zero times that is NaN.
+    fn masked(&self, value: &str, is_inside: &str) -> String {
+        if self.shape.k % self.tiling.k_step() == 0 {
+            value.to_owned()
+        } else {
+            format!("select(vec4f(), {value}, {is_inside})")
+        }
+    }
+}
+
+/// Declares `load_{name}(i)`: four elements from index `i`, which is a multiple of 4 if `is_aligned`.
+fn operand(code: &mut String, name: &str, binding: u32, is_aligned: bool, is_f16: bool) {
+    let at = |index: &str| format!("{name}[min({index}, arrayLength(&{name}) - 1u)]");
+    let gather = |one: &dyn Fn(u32) -> String| format!("return vec4f({});", [0, 1, 2, 3].map(one).join(", "));
+    let (element, body) = match (is_aligned, is_f16) {
+        (true, false) => ("vec4f", format!("return {};", at("i / 4u"))),
+        (true, true) => {
+            ("vec2u", format!("let v = {}; return vec4f(unpack2x16float(v.x), unpack2x16float(v.y));", at("i / 4u")))
+        }
+        (false, false) => ("f32", gather(&|q| at(&format!("i + {q}u")))),
+        (false, true) => {
+            let word = |q| at(&format!("(i + {q}u) / 2u"));
+            ("u32", gather(&|q| format!("unpack2x16float({} >> ((i + {q}u) % 2u * 16u)).x", word(q))))
+        }
+    };
+    emit!(code, "@group(0) @binding({binding}) var<storage, read> {name}: array<{element}>;");
+    emit!(code, "fn load_{name}(i: u32) -> vec4f {{ {body} }}");
+}
+
+/// Declares `store(slice, row, column, sums)`, which leaves out what lies past the edge.
+fn output(code: &mut String, is_aligned: bool) {
+    let (element, stores) = if is_aligned {
+        ("vec4f", "if column < p.n { c[i / 4u] = sums; }".to_owned())
+    } else {
+        ("f32", [0, 1, 2, 3].map(|q| format!("if column + {q}u < p.n {{ c[i + {q}u] = sums[{q}]; }}")).join(" "))
+    };
+    emit!(
+        code,
+        "@group(0) @binding(3) var<storage, read_write> c: array<{element}>;
+fn store(slice: u32, row: u32, column: u32, sums: vec4f) {{
+if row < p.m {{ let i = (slice * p.m + row) * p.n + column; {stores} }}
+}}"
+    );
+}

@@ -1,0 +1,142 @@
+use std::time::Duration;
+
+use futures::{future::join_all, join};
+use tabswarm_gpu::{Cancel, Device, DeviceOptions, adapters};
+use tabswarm_platform::{block_on, now, sleep};
+use tabswarm_protocol::{ErrorCode, Limits, PieceError};
+
+use crate::matmul::Product;
+
+fn with_device(options: DeviceOptions, test: impl AsyncFnOnce(Device)) {
+    block_on(async { test(Device::open(options).await.unwrap()).await });
+}
+
+fn refusal<T: std::fmt::Debug>(outcome: Result<T, PieceError>) -> ErrorCode {
+    match outcome {
+        Err(PieceError::Refused(error)) => error.code,
+        other => panic!("not refused: {other:?}"),
+    }
+}
+
+#[test]
+fn a_listed_adapter_opens_twice_with_its_own_limits_or_the_default_ones() {
+    block_on(async {
+        let adapter = adapters().await.into_iter().next();
+        let open =
+            |is_baseline| Device::open(DeviceOptions { adapter: adapter.clone(), is_baseline, ..Default::default() });
+        let (full, baseline) = (open(false).await.unwrap(), open(true).await.unwrap());
+        assert_eq!(full.info().adapter, adapter.unwrap().name);
+        assert!(full.info().gflops > 0.0 && full.info().gflops < 1e6, "{:?}", full.info());
+        assert!(full.info().limits.workgroup_invocations > 256);
+        assert_eq!(baseline.info().limits, Limits::WEBGPU_DEFAULT);
+        let product = Product::new(20, 20, 20, 0);
+        join!(product.assert_right(&full, 0..1), product.assert_right(&baseline, 0..1));
+    });
+}
+
+#[test]
+fn overlapping_pieces_upload_a_shared_array_once() {
+    with_device(DeviceOptions::default(), async |device| {
+        let product = Product::new(4 * 128, 32, 64, 0);
+        join_all((0..4).map(|band| product.assert_right(&device, band..band + 1))).await;
+        assert_eq!(device.stats().uploaded_bytes, (4 * 128 + 64) * 32 * 4);
+    });
+}
+
+#[test]
+fn live_memory_is_flat_over_thousands_of_pieces() {
+    with_device(DeviceOptions::default(), async |device| {
+        let mut live_bytes = Vec::new();
+        for round in 0..4 {
+            for index in 0..500 {
+                Product::new(1 + index % 20, 32, 4, u64::from(round * 500 + index) << 8)
+                    .run(&device, 0..1)
+                    .await
+                    .unwrap();
+            }
+            live_bytes.push(device.stats().live_bytes);
+        }
+        assert!(device.stats().uploaded_bytes > 4 * live_bytes[3]);
+        assert!(live_bytes[3] <= live_bytes[1] + live_bytes[1] / 20, "{live_bytes:?}");
+    });
+}
+
+#[test]
+fn pieces_take_turns_under_a_small_budget_and_one_too_large_is_refused() {
+    // A piece needs 16 + 16 KiB of operands, and 64 KiB twice for its result.
+    let memory_bytes = 200 << 10;
+    with_device(DeviceOptions { memory_bytes, ..Default::default() }, async |device| {
+        let product = Product::new(6 * 128, 32, 128, 0);
+        let piece = async |band| {
+            product.assert_right(&device, band..band + 1).await;
+            assert!(device.stats().live_bytes <= memory_bytes);
+        };
+        join_all((0..6).map(piece)).await;
+        assert_eq!(refusal(product.run(&device, 0..3).await), ErrorCode::LimitExceeded);
+        piece(0).await;
+        device.set_memory_budget(0);
+        assert_eq!(device.stats().live_bytes, 0);
+    });
+}
+
+#[test]
+fn a_piece_that_does_not_match_its_task_is_refused() {
+    with_device(DeviceOptions::default(), async |device| {
+        let product = Product::new(256, 4, 4, 0);
+        for (units, parts) in [(0..2, product.parts(0..1)), (1..1, vec![]), (2..3, vec![]), (0..1, vec![])] {
+            let outcome = device.run(&product.task, units, Vec::new(), parts, Cancel::new()).await;
+            assert_eq!(refusal(outcome), ErrorCode::ProtocolViolation);
+        }
+        product.assert_right(&device, 0..2).await;
+    });
+}
+
+/// A loaded machine can only lengthen the rests, so only this side of the duty cycle is tested.
+#[test]
+fn the_gpu_works_no_more_than_its_share() {
+    with_device(DeviceOptions::default(), async |device| {
+        let product = Product::new(128, 256, 256, 0);
+        let parts = product.parts(0..1);
+        let run =
+            async || device.run(&product.task, 0..1, Vec::new(), parts.clone(), Cancel::new()).await.unwrap().busy;
+        run().await;
+        device.set_share(0.25);
+        let (started, mut busy, mut last) = (now(), Duration::ZERO, Duration::ZERO);
+        while busy < Duration::from_millis(150) {
+            busy += last;
+            last = run().await;
+        }
+        // The last piece has not rested yet, and one rest may be shortened by the timer's slack.
+        assert!(now() - started + Duration::from_millis(25) >= busy * 4, "{busy:?} in {:?}", now() - started);
+    });
+}
+
+#[test]
+fn cancelling_or_closing_ends_a_resting_piece() {
+    with_device(DeviceOptions::default(), async |device| {
+        let product = Product::new(128, 64, 64, 0);
+        product.assert_right(&device, 0..1).await;
+        let stopped_by = async |stop: &dyn Fn(&Cancel)| {
+            let cancel = Cancel::new();
+            device.set_share(0.01);
+            let pieces = async {
+                loop {
+                    device.run(&product.task, 0..1, Vec::new(), product.parts(0..1), cancel.clone()).await?;
+                }
+            };
+            let stop = async {
+                sleep(Duration::from_millis(50)).await;
+                stop(&cancel);
+            };
+            let (outcome, ()): (Result<(), _>, _) = join!(pieces, stop);
+            device.set_share(1.0);
+            outcome
+        };
+        assert_eq!(stopped_by(&Cancel::cancel).await, Err(PieceError::Cancelled));
+        product.assert_right(&device, 0..1).await;
+        assert_eq!(device.loss(), None);
+        assert_eq!(stopped_by(&|_| device.close()).await, Err(PieceError::Cancelled));
+        assert_eq!(device.lost().await.code, ErrorCode::Closed);
+        assert_eq!(device.stats().live_bytes, 0);
+    });
+}
