@@ -36,6 +36,13 @@ impl Gauge {
         self.0.fetch_update(Relaxed, Relaxed, |used| Some(used + amount).filter(|&sum| sum <= limit)).ok()?;
         Some(Lease { gauge: self.clone(), amount })
     }
+
+    fn take_one(&self, limit: u32, what: &str, flag: &str) -> Result<Lease, Refusal> {
+        self.lease(1, limit.into()).ok_or_else(|| {
+            let advice = format!("try again later, or ask its operator to raise {flag}");
+            refusal(Reason::Full, format!("the server is at its limit of {limit} {what}; {advice}"))
+        })
+    }
 }
 
 pub struct Lease {
@@ -52,6 +59,7 @@ impl Drop for Lease {
 /// One address's account.
 pub struct Client {
     sockets: Gauge,
+    swarms: Gauge,
     requests: Gauge,
     buffered_bytes: Gauge,
     joins: Mutex<Bucket>,
@@ -69,14 +77,15 @@ pub struct Clients {
     limits: Limits,
     by_address: Mutex<HashMap<IpAddr, Arc<Client>>>,
     pub sockets: Gauge,
+    pub swarms: Gauge,
     pub buffered_bytes: Gauge,
     requests: Gauge,
 }
 
 impl Clients {
     pub fn new(limits: Limits) -> Self {
-        let (by_address, sockets, buffered_bytes, requests) = Default::default();
-        Self { limits, by_address, sockets, buffered_bytes, requests }
+        let (by_address, sockets, swarms, buffered_bytes, requests) = Default::default();
+        Self { limits, by_address, sockets, swarms, buffered_bytes, requests }
     }
 
     pub fn get(&self, ip: IpAddr) -> Arc<Client> {
@@ -84,6 +93,7 @@ impl Clients {
             let now = Instant::now();
             Arc::new(Client {
                 sockets: Gauge::default(),
+                swarms: Gauge::default(),
                 requests: Gauge::default(),
                 buffered_bytes: Gauge::default(),
                 joins: Mutex::new(Bucket::with_rate(self.limits.joins_per_second.into(), JOIN_BURST, now)),
@@ -98,7 +108,7 @@ impl Clients {
         let now = Instant::now();
         lock(&self.by_address).retain(|_, client| {
             Arc::strong_count(client) > 1
-                || client.requests.get() + client.buffered_bytes.get() > 0
+                || client.requests.get() + client.swarms.get() + client.buffered_bytes.get() > 0
                 || !lock(&client.joins).is_full(now)
                 || !lock(&client.relay_quota).is_full(now)
         });
@@ -117,15 +127,22 @@ impl Clients {
     }
 
     pub fn open_socket(&self, client: &Client) -> Result<[Lease; 2], Refusal> {
-        let Limits { max_per_address, max_connections, .. } = self.limits;
-        let full = |limit: u32, scope: &str, flag: &str| {
-            let advice = format!("try again later, or ask its operator to raise {flag}");
-            refusal(Reason::Full, format!("the server takes {limit} connections {scope}, and has them; {advice}"))
-        };
-        let own = client.sockets.lease(1, max_per_address.into());
-        let own = own.ok_or_else(|| full(max_per_address, "from one address", "--max-per-address"))?;
-        let shared = self.sockets.lease(1, max_connections.into());
-        Ok([own, shared.ok_or_else(|| full(max_connections, "in all", "--max-connections"))?])
+        Ok([
+            client.sockets.take_one(
+                self.limits.max_per_address,
+                "connections from one address",
+                "--max-per-address",
+            )?,
+            self.sockets.take_one(self.limits.max_connections, "connections", "--max-connections")?,
+        ])
+    }
+
+    pub fn open_swarm(&self, client: &Client) -> Result<[Lease; 2], Refusal> {
+        let Limits { max_swarms, max_swarms_per_address, .. } = self.limits;
+        Ok([
+            client.swarms.take_one(max_swarms_per_address, "swarms from one address", "--max-swarms-per-address")?,
+            self.swarms.take_one(max_swarms, "swarms", "--max-swarms")?,
+        ])
     }
 
     /// Room for a queued message. A receiver that `is_keeping_up` gets it even when others have filled the buffer.

@@ -96,6 +96,11 @@ pub struct Limits {
     #[arg(long, env = "TABSWARM_MAX_SWARMS", value_name = "N", default_value_t = 2000, value_parser = positive)]
     pub max_swarms: u32,
 
+    /// Swarms and stock rooms opened from one address
+    #[arg(long, env = "TABSWARM_MAX_SWARMS_PER_ADDRESS", value_name = "N", default_value_t = 100)]
+    #[arg(value_parser = positive)]
+    pub max_swarms_per_address: u32,
+
     /// New WebSockets a second from one address; more wait their turn
     #[arg(long, env = "TABSWARM_JOINS_PER_SECOND", value_name = "N", default_value_t = 100, value_parser = positive)]
     pub joins_per_second: u32,

@@ -94,7 +94,7 @@ impl Server {
             public_url: config.public_url.clone().or(lan_url),
             stun_port: stun.as_ref().map(|(_, port)| *port),
             clients: clients::Clients::new(config.limits),
-            rooms: rooms::Rooms::new(config.limits.max_swarms),
+            rooms: rooms::Rooms::default(),
             metrics: metrics::Metrics::default(),
             is_stopping: watch::Sender::new(false),
             config,

@@ -52,7 +52,7 @@ impl Metrics {
 }
 
 pub fn render(shared: &Shared) -> impl IntoResponse + use<> {
-    let Shared { metrics, clients, rooms, .. } = shared;
+    let Shared { metrics, clients, .. } = shared;
     let heading = |name: &str, help: &str| {
         let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
         format!("# HELP tabswarm_{name} {help}\n# TYPE tabswarm_{name} {kind}\n")
@@ -60,7 +60,7 @@ pub fn render(shared: &Shared) -> impl IntoResponse + use<> {
     let mut text = String::new();
     for (name, help, value) in [
         ("connections", "Open WebSockets.", clients.sockets.get()),
-        ("swarms", "Hosted swarms and stock rooms.", rooms.swarms.get()),
+        ("swarms", "Hosted swarms and stock rooms.", clients.swarms.get()),
         ("buffered_bytes", "Messages waiting for their receivers.", clients.buffered_bytes.get()),
         ("joins_total", "Sockets let into a room.", metrics.joins.load(Relaxed)),
         ("signals_total", "Signals passed on.", metrics.signals.load(Relaxed)),

@@ -17,7 +17,7 @@ use tabswarm_protocol::{
 use tokio::{sync::Notify, time::timeout};
 
 use crate::{
-    clients::{Client, Gauge, Lease},
+    clients::{Client, Clients, Lease},
     lock,
     outbox::Outbox,
     random, refusal,
@@ -97,7 +97,7 @@ struct Room {
     coordinator: Option<Arc<Member>>,
     /// The room's place among the swarms. Until a coordinator has paid for it, members can only wait: otherwise
     /// anyone could use the relay without the token.
-    licence: Option<Lease>,
+    licence: Option<[Lease; 2]>,
 }
 
 impl Room {
@@ -131,11 +131,10 @@ impl Room {
     }
 }
 
+#[derive(Default)]
 pub struct Rooms {
     /// Locked before any room.
     open: Mutex<HashMap<RoomName, Arc<Mutex<Room>>>>,
-    max_swarms: u32,
-    pub swarms: Gauge,
 }
 
 enum Obstacle {
@@ -144,19 +143,15 @@ enum Obstacle {
 }
 
 impl Rooms {
-    pub fn new(max_swarms: u32) -> Self {
-        Self { open: Mutex::default(), max_swarms, swarms: Gauge::default() }
-    }
-
     /// Puts `member` in the room. A coordinator may first wait a few seconds to learn if its predecessor is alive.
-    pub async fn join(&self, name: &RoomName, member: &Arc<Member>) -> Result<Place<'_>, Refusal> {
-        let incumbent = match self.try_join(name, member, None) {
+    pub async fn join(&self, name: &RoomName, member: &Arc<Member>, clients: &Clients) -> Result<Place<'_>, Refusal> {
+        let incumbent = match self.try_join(name, member, clients, None) {
             Ok(place) => return Ok(place),
             Err(Obstacle::Refused(refusal)) => return Err(refusal),
             Err(Obstacle::Incumbent(incumbent)) => incumbent,
         };
         let silent = (!incumbent.responds().await).then_some(incumbent.id);
-        self.try_join(name, member, silent).map_err(|obstacle| match obstacle {
+        self.try_join(name, member, clients, silent).map_err(|obstacle| match obstacle {
             Obstacle::Refused(refusal) => refusal,
             Obstacle::Incumbent(_) => refusal(
                 Reason::SwarmTaken,
@@ -165,19 +160,23 @@ impl Rooms {
         })
     }
 
-    fn try_join(&self, name: &RoomName, member: &Arc<Member>, silent: Option<SocketId>) -> Result<Place<'_>, Obstacle> {
+    fn try_join(
+        &self,
+        name: &RoomName,
+        member: &Arc<Member>,
+        clients: &Clients,
+        silent: Option<SocketId>,
+    ) -> Result<Place<'_>, Obstacle> {
         let mut open = lock(&self.open);
         let shared_room = open.get(name).cloned().unwrap_or_default();
         let mut room = lock(&shared_room);
-        let full = |message: String| Obstacle::Refused(refusal(Reason::Full, message));
 
         if member.role == Role::Stock && room.members.len() >= MAX_MESH_MEMBERS {
-            return Err(full(format!("a matchbox room holds {MAX_MESH_MEMBERS} peers; use another room")));
+            let message = format!("a matchbox room holds {MAX_MESH_MEMBERS} peers; use another room");
+            return Err(Obstacle::Refused(refusal(Reason::Full, message)));
         }
         if member.role != Role::Volunteer && room.licence.is_none() {
-            let (limit, advice) = (self.max_swarms, "try again later, or ask its operator to raise --max-swarms");
-            let licence = self.swarms.lease(1, limit.into());
-            room.licence = Some(licence.ok_or_else(|| full(format!("the server has its {limit} swarms; {advice}")))?);
+            room.licence = Some(clients.open_swarm(&member.client).map_err(Obstacle::Refused)?);
         }
         if let Some(incumbent) = room.coordinator.clone().filter(|_| member.is_coordinator()) {
             if incumbent.role != member.role && silent != Some(incumbent.id) {

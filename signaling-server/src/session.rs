@@ -105,7 +105,7 @@ async fn converse(shared: &Shared, visitor: &Visitor, sink: &mut Sink, stream: &
         }
     };
     let member = Member::new(role, visitor.client.clone());
-    let place = shared.rooms.join(&name, &member).await?;
+    let place = shared.rooms.join(&name, &member, &shared.clients).await?;
     shared.metrics.joins.fetch_add(1, Relaxed);
     if member.is_coordinator() {
         tracing::info!(ip = %visitor.ip, socket = %member.id, room = ?name, "coordinator joined");

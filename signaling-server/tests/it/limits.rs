@@ -37,6 +37,17 @@ async fn swarms_are_counted_and_waiting_rooms_are_not() {
 }
 
 #[tokio::test]
+async fn one_address_cannot_take_every_swarm() {
+    let mut config = Config { trusted_proxy: vec![[127, 0, 0, 1].into()], ..Config::default() };
+    config.limits.max_swarms_per_address = 1;
+    let server = start(config).await;
+    let _first = Peer::coordinator(&server, 1).await;
+    assert_eq!(reason(Peer::claim(&server, 2, 0, None).await), Some(Reason::Full));
+    let elsewhere = Peer::connect(&server, "game", &[("x-forwarded-for", "192.0.2.1")]).await.unwrap();
+    assert_eq!(reason(elsewhere.enter().await), None);
+}
+
+#[tokio::test]
 async fn only_a_trusted_proxy_may_name_the_client() {
     for is_trusted in [false, true] {
         let mut config = Config::default();
