@@ -104,7 +104,7 @@ impl Device {
         self.check_piece(task, &units, &arrays, &parts).map_err(PieceError::Refused)?;
         let attempt = async |run: Run| {
             let result = match &task.work {
-                Work::Shader(_) => Bytes::new(),
+                Work::Shader(shader) => crate::shader::run(&run, task, shader, units.clone(), &arrays, &parts).await?,
                 Work::Matmul(matmul) => matmul::run(&run, task, matmul, units.clone(), &parts).await?,
             };
             Ok(PieceOutput { result, busy: run.finish().await? })

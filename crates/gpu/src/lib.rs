@@ -16,6 +16,7 @@ mod pace;
 mod pipeline;
 mod probe;
 mod run;
+mod shader;
 mod signal;
 mod timeline;
 

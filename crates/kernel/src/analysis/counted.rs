@@ -1,0 +1,200 @@
+//! Recognises `for` loops whose number of trips is known before they start.
+
+use std::collections::BTreeSet;
+
+use naga::{
+    AddressSpace, BinaryOperator as Op, Block, Expression, Function, Handle, Literal, LocalVariable, Module, Statement,
+    StorageAccess,
+};
+
+use super::{Expr, operands, root, walk};
+
+/// The most trips that are stepped through to find where a loop of constants ends.
+const MAX_STEPPED_TRIPS: u32 = 4096;
+
+/// A loop that opens with `if !(i OP bound) { break; }`, and whose `continuing` block is all that changes `i`.
+pub(super) struct ForLoop<'a> {
+    module: &'a Module,
+    function: &'a Function,
+    /// The statements that work out the test.
+    test: &'a [Statement],
+    counter: Handle<LocalVariable>,
+    comparison: (Op, Expr, Expr),
+    /// The operator and the right operand of the update.
+    step: (Op, Literal),
+    /// The locals that the loop writes, or passes to a function.
+    written: BTreeSet<Handle<LocalVariable>>,
+}
+
+/// A loop that counts up by one to a bound that it does not change.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Counted {
+    /// The position, in the body, of the `if` that ends the loop. Those before it only work out values.
+    pub test_position: usize,
+    pub counter: Expr,
+    pub bound: Expr,
+    pub is_inclusive: bool,
+}
+
+impl<'a> ForLoop<'a> {
+    pub fn recognise(module: &'a Module, function: &'a Function, statement: &'a Statement) -> Option<Self> {
+        let Statement::Loop { body, continuing, break_if: None } = statement else { return None };
+        let test_position = body.iter().position(|statement| !is_emit(statement))?;
+        let Statement::If { condition, ref accept, ref reject } = body[test_position] else { return None };
+        let Expression::Binary { op, left, right } = function.expressions[condition] else { return None };
+        let counter = loaded_local(function, left)?;
+
+        let [Statement::Store { pointer, value }] = *continuing.get(continuing.iter().position(|s| !is_emit(s))?..)?
+        else {
+            return None;
+        };
+        let Expression::Binary { op: step_op, left: before, right: step } = function.expressions[value] else {
+            return None;
+        };
+        let written = written_locals(function, body);
+        let is_plain = accept.is_empty()
+            && matches!(reject[..], [Statement::Break])
+            && function.expressions[pointer] == Expression::LocalVariable(counter)
+            && loaded_local(function, before) == Some(counter)
+            && emits(continuing, before)
+            && emits(&body[..test_position], left)
+            && !written.contains(&counter);
+        let step = (step_op, literal(module, function, step)?);
+        let (test, comparison) = (&body[..test_position], (op, left, right));
+        is_plain.then_some(Self { module, function, test, counter, comparison, step, written })
+    }
+
+    /// The number of trips, where the start and the bound are constants. `before` leads up to the loop in its block.
+    pub fn constant_trips(&self, before: &[Statement], is_nested: bool) -> Option<u32> {
+        let (op, _, bound) = self.comparison;
+        let bound = integer(literal(self.module, self.function, bound)?)?;
+        let start = literal(self.module, self.function, self.start(before, is_nested)?)?;
+        let (step_op, step) = (self.step.0, integer(self.step.1)?);
+        let range = match start {
+            Literal::U32(_) => 0..=i64::from(u32::MAX),
+            _ => i64::from(i32::MIN)..=i64::from(i32::MAX),
+        };
+        let mut value = integer(start)?;
+        for trips in 0..=MAX_STEPPED_TRIPS {
+            let goes_on = match op {
+                Op::Less => value < bound,
+                Op::LessEqual => value <= bound,
+                Op::Greater => value > bound,
+                Op::GreaterEqual => value >= bound,
+                Op::NotEqual => value != bound,
+                _ => return None,
+            };
+            if !goes_on {
+                return Some(trips);
+            }
+            let next = match step_op {
+                Op::Add => Some(value + step),
+                Op::Subtract => Some(value - step),
+                Op::Multiply => value.checked_mul(step),
+                Op::Divide => value.checked_div(step),
+                Op::ShiftLeft if step < 32 => value.checked_mul(1 << step),
+                Op::ShiftRight if step < 32 => Some(value >> step),
+                _ => None,
+            };
+            value = next.filter(|next| range.contains(next))?;
+        }
+        None
+    }
+
+    pub fn counted(&self) -> Option<Counted> {
+        let (op, counter, bound) = self.comparison;
+        let counts_up = matches!(op, Op::Less | Op::LessEqual) && self.step.0 == Op::Add && integer(self.step.1)? == 1;
+        let counted = Counted { test_position: self.test.len(), counter, bound, is_inclusive: op == Op::LessEqual };
+        (counts_up && self.is_invariant(bound)).then_some(counted)
+    }
+
+    /// naga stores the first value just before a loop, or hoists it to the declaration if that runs only once.
+    fn start(&self, before: &[Statement], is_nested: bool) -> Option<Expr> {
+        if let Some(&Statement::Store { pointer, value }) = before.iter().rfind(|statement| !is_emit(statement))
+            && self.function.expressions[pointer] == Expression::LocalVariable(self.counter)
+        {
+            return Some(value);
+        }
+        let mut writes = 0;
+        walk_writes(self.function, &self.function.body, &mut |local| writes += usize::from(local == self.counter));
+        self.function.local_variables[self.counter].init.filter(|_| !is_nested && writes == 1)
+    }
+
+    fn is_invariant(&self, bound: Expr) -> bool {
+        let (mut pending, mut seen) = (vec![bound], BTreeSet::new());
+        while let Some(handle) = pending.pop() {
+            if !emits(self.test, handle) || !seen.insert(handle) {
+                continue;
+            }
+            let expression = &self.function.expressions[handle];
+            if let Expression::Load { pointer } = *expression {
+                let is_fixed = match *root(self.function, pointer) {
+                    Expression::LocalVariable(local) => local != self.counter && !self.written.contains(&local),
+                    Expression::GlobalVariable(global) => matches!(
+                        self.module.global_variables[global].space,
+                        AddressSpace::Uniform | AddressSpace::Storage { access: StorageAccess::LOAD }
+                    ),
+                    _ => false,
+                };
+                if !is_fixed {
+                    return false;
+                }
+            }
+            pending.extend(operands(expression));
+        }
+        true
+    }
+}
+
+fn is_emit(statement: &Statement) -> bool {
+    matches!(statement, Statement::Emit(_))
+}
+
+fn emits(statements: &[Statement], handle: Expr) -> bool {
+    let index = handle.index() as u32;
+    statements
+        .iter()
+        .any(|statement| matches!(statement, Statement::Emit(range) if range.index_range().contains(&index)))
+}
+
+fn loaded_local(function: &Function, handle: Expr) -> Option<Handle<LocalVariable>> {
+    let Expression::Load { pointer } = function.expressions[handle] else { return None };
+    if let Expression::LocalVariable(local) = function.expressions[pointer] { Some(local) } else { None }
+}
+
+fn literal(module: &Module, function: &Function, handle: Expr) -> Option<Literal> {
+    let mut expression = &function.expressions[handle];
+    while let Expression::Constant(constant) = *expression {
+        expression = &module.global_expressions[module.constants[constant].init];
+    }
+    if let Expression::Literal(literal) = *expression { Some(literal) } else { None }
+}
+
+fn integer(literal: Literal) -> Option<i64> {
+    match literal {
+        Literal::U32(value) => Some(value.into()),
+        Literal::I32(value) => Some(value.into()),
+        _ => None,
+    }
+}
+
+fn written_locals(function: &Function, block: &Block) -> BTreeSet<Handle<LocalVariable>> {
+    let mut written = BTreeSet::new();
+    walk_writes(function, block, &mut |local| _ = written.insert(local));
+    written
+}
+
+fn walk_writes(function: &Function, block: &Block, visit: &mut impl FnMut(Handle<LocalVariable>)) {
+    walk(block, &mut |statement, _| {
+        let pointers = match statement {
+            Statement::Store { pointer, .. } => std::slice::from_ref(pointer),
+            Statement::Call { arguments, .. } => arguments,
+            _ => &[],
+        };
+        for &pointer in pointers {
+            if let Expression::LocalVariable(local) = *root(function, pointer) {
+                visit(local);
+            }
+        }
+    });
+}

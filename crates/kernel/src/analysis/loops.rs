@@ -1,0 +1,218 @@
+//! Chooses each loop's bound.
+//!
+//! An invocation starts with [`FUEL`], counted in rough GPU instructions, and each trip of a loop costs what its body
+//! does. The count depends on the shader alone, so a kernel that overruns does so on every device.
+
+use std::collections::BTreeMap;
+
+use naga::{
+    AddressSpace, BinaryOperator, Block, Expression, Function, Module, Statement,
+    valid::{FunctionInfo, ModuleInfo},
+};
+use tabswarm_protocol::{ErrorCode, SwarmError};
+
+use super::{
+    Counted, Expr, blocks,
+    counted::ForLoop,
+    functions, size_bytes,
+    uniformity::{Uniformity, is_barrier},
+};
+
+/// A full GPU gives each invocation about 10^8 instructions a second, and Windows resets one that is busy for two.
+pub(crate) const FUEL: u64 = 1 << 27;
+
+/// The trips allowed to a loop that has no barrier but decides whether one is reached. Such loops find sizes, as in
+/// the next power of two, and their cost is charged in full whether or not they use it.
+pub(crate) const MAX_STEERING_TRIPS: u32 = 1024;
+
+/// A constant loop that costs no more than this is charged in full with its surroundings, and has no counter.
+const SMALL_LOOP_COST: u64 = 1 << 12;
+
+const TRIP_COST: u64 = 8;
+const MEMORY_COST: u64 = 16;
+const FUNCTION_COST: u64 = 4;
+
+/// Finding where a loop starts can take a pass over its whole function, so this bounds the analysis.
+const MAX_LOOPS: usize = 4096;
+
+/// Names a loop by its address, which holds still because a parsed module is never changed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct LoopId(usize);
+
+impl LoopId {
+    pub fn of(statement: &Statement) -> Self {
+        Self(std::ptr::from_ref(statement).addr())
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Bound {
+    /// It ends by itself within this many trips.
+    Constant(u32),
+    /// Nothing inside it uses fuel, so its trips are paid for before it starts and the rest refunded if it breaks.
+    Prepaid { cost: u64, counted: Option<Counted> },
+    /// Each trip is paid for as it starts.
+    Metered { cost: u64 },
+    /// It has a barrier, so it is paid for from a second tank, which is level across the workgroup.
+    Shared { cost: u64 },
+    /// It gets [`MAX_STEERING_TRIPS`].
+    Steering,
+}
+
+pub(crate) struct Loops {
+    bounds: BTreeMap<LoopId, Bound>,
+    /// For each function, in the order of [`functions`].
+    summaries: Vec<Summary>,
+}
+
+/// What running some code once involves.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Summary {
+    /// With one trip of each loop that pays for itself.
+    cost: u64,
+    has_barrier: bool,
+    pub uses_fuel: bool,
+    pub uses_shared_fuel: bool,
+}
+
+impl Summary {
+    /// With its tanks run dry.
+    pub fn most_cost(self) -> u64 {
+        self.cost + FUEL * (u64::from(self.uses_fuel) + u64::from(self.uses_shared_fuel))
+    }
+
+    fn of_cost(cost: u64) -> Self {
+        Self { cost, ..Self::default() }
+    }
+
+    fn then(self, next: Self) -> Self {
+        Self { cost: self.cost.saturating_add(next.cost), ..self.or(next) }
+    }
+
+    fn or(self, other: Self) -> Self {
+        Self {
+            cost: self.cost.max(other.cost),
+            has_barrier: self.has_barrier || other.has_barrier,
+            uses_fuel: self.uses_fuel || other.uses_fuel,
+            uses_shared_fuel: self.uses_shared_fuel || other.uses_shared_fuel,
+        }
+    }
+}
+
+impl Loops {
+    pub fn new(module: &Module, info: &ModuleInfo) -> Result<Self, SwarmError> {
+        let uniformity = Uniformity::new(module, info);
+        let mut loops = Self { bounds: BTreeMap::new(), summaries: Vec::new() };
+        for (function, info) in functions(module, info) {
+            let mut planner = Planner { loops: &mut loops, uniformity: &uniformity, module, function, info };
+            let summary = planner.block(&function.body, false);
+            loops.summaries.push(summary);
+        }
+        if loops.bounds.len() > MAX_LOOPS {
+            let message = format!("the kernel has more than {MAX_LOOPS} loops; share their code in functions");
+            return Err(SwarmError::new(ErrorCode::LimitExceeded, message));
+        }
+        if loops.entry().cost > FUEL {
+            let message = format!(
+                "one invocation could run more than {FUEL} instructions, which is as long as a GPU may be held; \
+                 give each invocation less work, and the grid more items"
+            );
+            return Err(SwarmError::new(ErrorCode::KernelOverrun, message));
+        }
+        Ok(loops)
+    }
+
+    pub fn bound(&self, statement: &Statement) -> Bound {
+        self.bounds[&LoopId::of(statement)]
+    }
+
+    pub fn summary(&self, function: usize) -> Summary {
+        self.summaries[function]
+    }
+
+    pub fn entry(&self) -> Summary {
+        self.summaries.last().copied().unwrap_or_default()
+    }
+
+    pub fn has_steering(&self) -> bool {
+        self.bounds.values().any(|bound| matches!(bound, Bound::Steering))
+    }
+}
+
+struct Planner<'a> {
+    loops: &'a mut Loops,
+    uniformity: &'a Uniformity,
+    module: &'a Module,
+    function: &'a Function,
+    info: &'a FunctionInfo,
+}
+
+impl Planner<'_> {
+    fn block(&mut self, block: &Block, is_nested: bool) -> Summary {
+        let mut total = Summary::default();
+        for (position, statement) in block.iter().enumerate() {
+            let summary = match statement {
+                Statement::Emit(range) => Summary::of_cost(range.clone().map(|handle| self.cost(handle)).sum()),
+                Statement::Call { function, .. } => self.loops.summaries[function.index()].then(Summary::of_cost(1)),
+                Statement::Loop { .. } => self.plan(statement, &block[..position], is_nested),
+                Statement::Store { pointer, value } => Summary::of_cost(self.access_cost(*pointer, *value)),
+                Statement::Block(_) | Statement::If { .. } | Statement::Switch { .. } => {
+                    let branches = blocks(statement).into_iter().map(|inner| self.block(inner, is_nested));
+                    branches.fold(Summary::default(), Summary::or).then(Summary::of_cost(1))
+                }
+                Statement::Break | Statement::Continue | Statement::Return { .. } => Summary::default(),
+                _ => Summary::of_cost(MEMORY_COST),
+            };
+            total = total.then(summary);
+            total.has_barrier |= is_barrier(statement, &self.uniformity.has_barrier);
+        }
+        total
+    }
+
+    fn plan(&mut self, statement: &Statement, before: &[Statement], is_nested: bool) -> Summary {
+        let parts = blocks(statement).into_iter().map(|inner| self.block(inner, true));
+        let trip = parts.fold(Summary::of_cost(TRIP_COST), Summary::then);
+        let cost = trip.cost;
+        let times = |trips: u32| Summary { cost: cost.saturating_mul(trips.max(1).into()), ..trip };
+
+        let id = LoopId::of(statement);
+        let is_steering = self.uniformity.steering.contains(&id) && !trip.has_barrier;
+        let is_affordable = self.loops.bounds.len() <= MAX_LOOPS;
+        let shape = is_affordable.then(|| ForLoop::recognise(self.module, self.function, statement)).flatten();
+        let (bound, summary) = match shape.as_ref().and_then(|shape| shape.constant_trips(before, is_nested)) {
+            Some(trips) if is_steering || times(trips).cost <= SMALL_LOOP_COST => {
+                (Bound::Constant(trips), times(trips))
+            }
+            _ if trip.has_barrier => (Bound::Shared { cost }, Summary { uses_shared_fuel: true, ..trip }),
+            _ if is_steering => (Bound::Steering, Summary { uses_fuel: true, ..times(MAX_STEERING_TRIPS) }),
+            _ if trip.uses_fuel => (Bound::Metered { cost }, trip),
+            _ => {
+                let counted = shape.and_then(|shape| shape.counted());
+                (Bound::Prepaid { cost, counted }, Summary { uses_fuel: true, ..trip })
+            }
+        };
+        self.loops.bounds.insert(id, bound);
+        summary
+    }
+
+    fn cost(&self, handle: Expr) -> u64 {
+        match self.function.expressions[handle] {
+            Expression::Load { pointer } => self.access_cost(pointer, handle),
+            Expression::ImageLoad { .. } | Expression::ImageSample { .. } => MEMORY_COST,
+            Expression::Math { .. }
+            | Expression::Binary { op: BinaryOperator::Divide | BinaryOperator::Modulo, .. } => FUNCTION_COST,
+            Expression::AccessIndex { .. } | Expression::Swizzle { .. } | Expression::Bitcast { .. } => 0,
+            _ => 1 + self.copy_cost(handle),
+        }
+    }
+
+    fn access_cost(&self, pointer: Expr, value: Expr) -> u64 {
+        let space = self.info[pointer].ty.inner_with(&self.module.types).pointer_space();
+        self.copy_cost(value) + if matches!(space, Some(AddressSpace::Storage { .. })) { MEMORY_COST } else { 0 }
+    }
+
+    /// Moving a vector or less is free.
+    fn copy_cost(&self, value: Expr) -> u64 {
+        size_bytes(self.module, self.info[value].ty.inner_with(&self.module.types)).saturating_sub(1) / 16
+    }
+}

@@ -1,0 +1,65 @@
+//! A task that a worker has checked and rewritten for itself.
+
+use std::sync::Arc;
+
+use tabswarm_protocol::{DeviceInfo, ErrorCode, ShaderTask, SwarmError, Task};
+
+use crate::{Slot, kernel::Kernel, layout::Layout, rewrite::rewrite};
+
+/// A shader that runs any range of a task's workgroups.
+///
+/// Its entry point is `main`, and everything is in bind group 0: the [slots](Self::slots) in order, then a uniform
+/// buffer for [`Dispatch::parameters`](crate::Dispatch::parameters), then a storage buffer of
+/// [`STATUS_BYTES`](crate::STATUS_BYTES) zeros, unless a slot [hosts](Self::status_host) those.
+pub struct Program {
+    pub(crate) kernel: Arc<Kernel>,
+    pub(crate) layout: Layout,
+}
+
+impl Program {
+    /// `shader` is the work of `task`, which may come from anyone.
+    pub fn new(task: &Task, shader: &ShaderTask) -> Result<Self, SwarmError> {
+        let kernel = Kernel::load(&shader.wgsl, Some(&shader.entry), &shader.constants)?;
+        let arrays: Vec<_> = task.arrays.iter().map(|array| array.len_bytes).collect();
+        let layout = Layout::new(&kernel, shader, &arrays)?;
+
+        // A device is only ever matched against what the task claims to need.
+        let least_device = DeviceInfo {
+            adapter: String::new(),
+            vendor: String::new(),
+            is_software: false,
+            gflops: 0.0,
+            features: task.needs.features,
+            limits: task.needs.limits,
+        };
+        match layout.needs(&kernel, shader).lacking(&least_device).join(", ") {
+            lacking if lacking.is_empty() => Ok(Self { kernel, layout }),
+            lacking => {
+                let message = format!("the task understates that it needs {lacking}; reload both ends");
+                Err(SwarmError::new(ErrorCode::ProtocolViolation, message))
+            }
+        }
+    }
+
+    /// The rewritten shader, for naga if `is_for_naga` and otherwise for a browser.
+    ///
+    /// It does not depend on the grid or on any size, so jobs that differ only in those share a pipeline.
+    pub fn wgsl(&self, is_for_naga: bool) -> Result<String, SwarmError> {
+        rewrite(&self.kernel, &self.layout, is_for_naga)
+    }
+
+    /// Roughly the most GPU instructions that one invocation can run.
+    pub fn most_instructions(&self) -> u64 {
+        self.kernel.loops.entry().most_cost()
+    }
+
+    /// In the order of the task's bindings.
+    pub fn slots(&self) -> &[Slot] {
+        &self.layout.slots
+    }
+
+    /// The slot whose buffer starts with the status, for a kernel that has no storage buffer to spare.
+    pub fn status_host(&self) -> Option<usize> {
+        self.layout.status_host
+    }
+}

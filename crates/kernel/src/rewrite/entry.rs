@@ -1,0 +1,93 @@
+//! The new entry point, which places a workgroup in the whole grid and calls the author's.
+
+use naga::{Binding, BuiltIn, TypeInner, common::wgsl::TryToWgsl};
+
+use super::{Context, Printed, has_give_up_word, unsupported};
+use crate::analysis::{FUEL, builtins};
+
+pub(super) fn print(context: Context<'_>, out: &mut String) -> Printed {
+    let (kernel, slots) = (context.kernel, context.layout.slots.len());
+    out.push_str(include_str!("support.wgsl"));
+    // `Piece::dispatch` writes these fields. A span is about a slot's runtime-sized array, and counts elements.
+    emit!(out, "struct Span {{ first: u32, count: u32, @size(8) len: u32 }}");
+    emit!(out, "struct Piece {{ first: vec3u, count: u32, groups: vec3u, columns: u32, spans: array<Span, {slots}> }}");
+    emit!(out, "@group(0) @binding({slots}) var<uniform> piece: Piece;");
+    if context.layout.status_host.is_none() {
+        emit!(out, "@group(0) @binding({}) var<storage, read_write> status: Status;", slots + 1);
+    }
+    if has_give_up_word(kernel) {
+        emit!(out, "var<workgroup> give_up: u32;");
+    }
+
+    let [x, y, z] = kernel.entry().workgroup_size;
+    emit!(out, "const SIZE = vec3u({x}, {y}, {z});\n@compute @workgroup_size({x}, {y}, {z})\nfn main(");
+    emit!(out, "@builtin(workgroup_id) dispatched: vec3u,");
+    emit!(out, "@builtin(local_invocation_id) local_invocation_id: vec3u,");
+    emit!(out, "@builtin(local_invocation_index) local_invocation_index: u32,");
+    for builtin in builtins(context.module, &kernel.entry().function) {
+        use BuiltIn::{NumSubgroups, SubgroupId, SubgroupInvocationId, SubgroupSize};
+        if matches!(builtin, NumSubgroups | SubgroupId | SubgroupInvocationId | SubgroupSize) {
+            emit!(out, "@builtin({0}) {0}: u32,", name(builtin)?);
+        }
+    }
+    emit!(
+        out,
+        ") {{
+let number = dispatched.x + dispatched.y * piece.columns;
+if number >= piece.count {{ return; }}
+let workgroup_id = locate(number);
+let global_invocation_id = workgroup_id * SIZE + local_invocation_id;
+let num_workgroups = piece.groups;"
+    );
+    print_call(context, out)?;
+    let status = context.status();
+    emit!(out, "if number == piece.count - 1u && local_invocation_index == 0u {{ {status}.done += piece.count; }}\n}}");
+    Ok(())
+}
+
+/// Once one invocation has overrun, later ones start with no fuel. Otherwise each would hold the GPU as long again.
+fn print_call(context: Context<'_>, out: &mut String) -> Printed {
+    let (kernel, status) = (context.kernel, context.status());
+    let index = context.module.functions.len();
+    let summary = kernel.loops.entry();
+    let arguments =
+        kernel.entry().function.arguments.iter().map(|argument| match &context.module.types[argument.ty].inner {
+            TypeInner::Struct { members, .. } => {
+                let fields = members.iter().map(|member| bound_name(member.binding.as_ref()));
+                Ok(format!("{}({})", context.type_name(argument.ty)?, fields.collect::<Printed<Vec<_>>>()?.join(", ")))
+            }
+            _ => bound_name(argument.binding.as_ref()).map(str::to_owned),
+        });
+    let mut arguments = arguments.collect::<Printed<Vec<_>>>()?;
+    let mut debts = Vec::new();
+    if summary.uses_fuel {
+        emit!(out, "fuel = select({FUEL}, -1, {status}.overrun != 0u);");
+        debts.push("(fuel < 0)");
+    }
+    if summary.uses_shared_fuel {
+        emit!(out, "var shared_fuel = {FUEL};");
+        if has_give_up_word(kernel) {
+            emit!(out, "if local_invocation_index == 0u {{ give_up = {status}.overrun; }}");
+            emit!(out, "if workgroupUniformLoad(&give_up) != 0u {{ shared_fuel = -1; }}");
+        }
+        arguments.push("&shared_fuel".to_owned());
+        debts.push("(shared_fuel < 0)");
+    }
+    emit!(out, "f{index}({});", arguments.join(", "));
+    if !debts.is_empty() {
+        emit!(out, "if {} {{ {status}.overrun = 1u; }}", debts.join(" | "));
+    }
+    Ok(())
+}
+
+fn bound_name(binding: Option<&Binding>) -> Printed<&'static str> {
+    match binding {
+        Some(&Binding::BuiltIn(builtin)) => name(builtin),
+        other => Err(unsupported(other)),
+    }
+}
+
+/// The entry point has a value of each builtin's own name.
+fn name(builtin: BuiltIn) -> Printed<&'static str> {
+    builtin.try_to_wgsl().ok_or_else(|| unsupported(builtin))
+}

@@ -1,0 +1,166 @@
+//! Values.
+
+use naga::{
+    BinaryOperator, Expression, ImageQuery, MathFunction, RelationalFunction, SampleLevel, TypeInner, UnaryOperator,
+    common::wgsl::TryToWgsl,
+};
+
+use super::{Printed, Printer, unsupported, within_bounds};
+use crate::analysis::{Expr, operands};
+
+impl Printer<'_> {
+    /// How to refer to an expression that is in scope.
+    pub fn value(&self, handle: Expr) -> Printed<String> {
+        match self.function.expressions[handle] {
+            _ if self.is_named[handle.index()] => Ok(format!("e{}", handle.index())),
+            Expression::FunctionArgument(position) => Ok(format!("a{position}")),
+            _ if self.is_pointer(handle) => Ok(format!("&{}", self.place(handle)?.reference)),
+            Expression::GlobalVariable(global) => Ok(self.context.global(global)),
+            _ => self.context.constant(&self.function.expressions, handle),
+        }
+    }
+
+    pub fn values(&self, handles: impl IntoIterator<Item = Expr>) -> Printed<String> {
+        Ok(handles.into_iter().map(|handle| self.value(handle)).collect::<Printed<Vec<_>>>()?.join(", "))
+    }
+
+    pub fn type_of(&self, handle: Expr) -> Printed<String> {
+        self.context.resolved_name(&self.info[handle].ty)
+    }
+
+    /// Declares `handle` as `text`.
+    pub fn name(&mut self, handle: Expr, text: &str) -> Printed {
+        emit!(self.out, "let e{} = {text};", handle.index());
+        self.is_named[handle.index()] = true;
+        within_bounds(self.out)
+    }
+
+    /// Works out `handle` here. A pointer is spelled out where it is used instead.
+    pub fn evaluate(&mut self, handle: Expr) -> Printed {
+        let text = match self.function.expressions[handle] {
+            _ if self.is_pointer(handle) => return Ok(()),
+            Expression::Load { pointer } => self.load(handle, pointer)?,
+            Expression::Math { fun: MathFunction::Modf | MathFunction::Frexp, .. } => {
+                let text = self.formula(handle)?;
+                self.builtin_struct(handle, &text)?
+            }
+            _ => self.formula(handle)?,
+        };
+        self.name(handle, &text)
+    }
+
+    /// Copies the struct that the builtin `call` returns, whose type WGSL cannot name, into one that it can.
+    pub fn builtin_struct(&mut self, handle: Expr, call: &str) -> Printed<String> {
+        let TypeInner::Struct { members, .. } = self.inner(handle) else { return Ok(call.to_owned()) };
+        emit!(self.out, "let r{} = {call};", handle.index());
+        let names = members.iter().filter_map(|member| member.name.as_deref());
+        let fields: Vec<_> = names.map(|name| format!("r{}.{name}", handle.index())).collect();
+        Ok(format!("{}({})", self.type_of(handle)?, fields.join(", ")))
+    }
+
+    fn is_pointer(&self, handle: Expr) -> bool {
+        self.inner(handle).pointer_space().is_some()
+    }
+
+    fn formula(&self, handle: Expr) -> Printed<String> {
+        use Expression as E;
+        let expression = &self.function.expressions[handle];
+        let call = |callee: &str| Ok(format!("{callee}({})", self.values(operands(expression))?));
+        Ok(match *expression {
+            E::Compose { .. } | E::Splat { .. } | E::As { .. } => return call(&self.type_of(handle)?),
+            E::Bitcast { .. } => return call(&format!("bitcast<{}>", self.type_of(handle)?)),
+            E::Math { fun, .. } => return call(fun.try_to_wgsl().ok_or_else(|| unsupported(fun))?),
+            E::Relational { fun: RelationalFunction::All, .. } => return call("all"),
+            E::Relational { fun: RelationalFunction::Any, .. } => return call("any"),
+            E::Select { condition, accept, reject } => format!("select({})", self.values([reject, accept, condition])?),
+            E::Access { base, index } => format!("{}[{}]", self.value(base)?, self.value(index)?),
+            E::AccessIndex { base, index } => match self.inner(base) {
+                TypeInner::Struct { .. } => format!("{}.m{index}", self.value(base)?),
+                _ => format!("{}[{index}]", self.value(base)?),
+            },
+            E::Swizzle { size, vector, pattern } => {
+                let letters =
+                    pattern[..size as usize].iter().map(|&component| ['x', 'y', 'z', 'w'][component as usize]);
+                format!("{}.{}", self.value(vector)?, letters.collect::<String>())
+            }
+            E::Unary { op, expr } => {
+                let sign = match op {
+                    UnaryOperator::Negate => '-',
+                    UnaryOperator::LogicalNot => '!',
+                    UnaryOperator::BitwiseNot => '~',
+                };
+                format!("{sign}{}", self.value(expr)?)
+            }
+            E::Binary { op, left, right } => format!("{} {} {}", self.value(left)?, sign(op), self.value(right)?),
+            E::ArrayLength(pointer) => {
+                let (position, _) = self.buffer(pointer).ok_or_else(|| unsupported(expression))?;
+                format!("piece.spans[{position}].len")
+            }
+            // Textures have one level. Devices differ on what lies past an edge, so the nearest texel is read.
+            E::ImageLoad { image, coordinate, .. } => {
+                let (image, coordinate) = (self.value(image)?, self.value(coordinate)?);
+                format!(
+                    "textureLoad({image}, vec2u(clamp(vec2i({coordinate}), vec2i(), vec2i(textureDimensions({image})) - 1)), 0)"
+                )
+            }
+            E::ImageQuery { image, query: ImageQuery::Size { .. } } => {
+                format!("textureDimensions({})", self.value(image)?)
+            }
+            E::ImageQuery { image, query: ImageQuery::NumLevels } => {
+                format!("textureNumLevels({})", self.value(image)?)
+            }
+            E::ImageSample {
+                image,
+                sampler,
+                gather,
+                coordinate,
+                offset,
+                level,
+                clamp_to_edge,
+                depth_ref: None,
+                ..
+            } => {
+                let head = self.values([image, sampler, coordinate])?;
+                let offset =
+                    offset.map(|offset| self.context.constant(&self.function.expressions, offset)).transpose()?;
+                let tail = offset.map(|offset| format!(", {offset}")).unwrap_or_default();
+                match (gather, level) {
+                    (Some(component), _) => format!("textureGather({}, {head}{tail})", component as u8),
+                    (None, _) if clamp_to_edge => format!("textureSampleBaseClampToEdge({head})"),
+                    (None, SampleLevel::Zero) => format!("textureSampleLevel({head}, 0.0{tail})"),
+                    (None, SampleLevel::Exact(level)) => {
+                        format!("textureSampleLevel({head}, {}{tail})", self.value(level)?)
+                    }
+                    (None, SampleLevel::Gradient { x, y }) => {
+                        format!("textureSampleGrad({head}, {}{tail})", self.values([x, y])?)
+                    }
+                    (None, other) => return Err(unsupported(other)),
+                }
+            }
+            _ => self.context.constant(&self.function.expressions, handle)?,
+        })
+    }
+}
+
+fn sign(op: BinaryOperator) -> &'static str {
+    match op {
+        BinaryOperator::Add => "+",
+        BinaryOperator::Subtract => "-",
+        BinaryOperator::Multiply => "*",
+        BinaryOperator::Divide => "/",
+        BinaryOperator::Modulo => "%",
+        BinaryOperator::Equal => "==",
+        BinaryOperator::NotEqual => "!=",
+        BinaryOperator::Less => "<",
+        BinaryOperator::LessEqual => "<=",
+        BinaryOperator::Greater => ">",
+        BinaryOperator::GreaterEqual => ">=",
+        BinaryOperator::And => "&",
+        BinaryOperator::ExclusiveOr => "^",
+        BinaryOperator::InclusiveOr => "|",
+        BinaryOperator::LogicalAnd => "&&",
+        BinaryOperator::LogicalOr => "||",
+        BinaryOperator::ShiftLeft => "<<",
+        BinaryOperator::ShiftRight => ">>",
+    }
+}

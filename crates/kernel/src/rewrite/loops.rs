@@ -1,0 +1,145 @@
+//! Loops, each with its bound.
+//!
+//! Every loop is printed as `for (var k = 0u; k < limit; k++)`, with `k` written nowhere else. So it ends whatever
+//! its body does, and Chromium, which adds a 64-bit counter to loops that it cannot prove finite, adds none.
+
+use naga::{Block, Statement};
+
+use super::{Printed, Printer};
+use crate::analysis::{Bound, Counted, Expr, FUEL, MAX_STEERING_TRIPS, blocks};
+
+/// The most expressions in a `continuing` block that is printed again before each `continue`.
+const MAX_REPEATED_EXPRESSIONS: usize = 16;
+
+/// A construct that `break` can leave.
+pub(super) enum Exit<'a> {
+    Switch,
+    Loop {
+        /// A statement that gives back the fuel of the trips not made, if they were prepaid.
+        refund: String,
+        /// What must run before a `continue`.
+        continuing: &'a [Statement],
+    },
+}
+
+impl<'a> Printer<'a> {
+    pub fn print_loop(
+        &mut self,
+        bound: Bound,
+        body: &'a Block,
+        continuing: &'a Block,
+        break_if: Option<Expr>,
+    ) -> Printed {
+        self.loops += 1;
+        let (trip, limit) = (format!("k{}", self.loops), format!("n{}", self.loops));
+        let (mut each_trip, mut refund, mut skipped) = (String::new(), String::new(), None);
+        let metered = |tank: &str, cost| format!("{tank} -= {cost};\nif {tank} < 0 {{ break; }}\n");
+        let limit = match bound {
+            Bound::Constant(trips) => format!("{trips}u"),
+            Bound::Metered { cost } | Bound::Shared { cost } => {
+                each_trip = metered(if matches!(bound, Bound::Shared { .. }) { "*shared_fuel" } else { "fuel" }, cost);
+                format!("{FUEL}u")
+            }
+            Bound::Steering => {
+                each_trip = format!("if {trip} > {MAX_STEERING_TRIPS}u {{ fuel = -1; break; }}\n");
+                format!("{FUEL}u")
+            }
+            Bound::Prepaid { cost, counted } => {
+                // One trip more than can be paid for, so that a loop that makes them all is left in debt.
+                let mut most = format!("u32(max(fuel, 0)) / {cost}u + 1u");
+                if let Some(counted) = counted {
+                    most = format!("min({most}, {})", self.count_trips(counted, body, &limit)?);
+                    skipped = Some(counted.test_position);
+                }
+                emit!(self.out, "let {limit} = {most};\nfuel -= i32({limit} * {cost}u);");
+                refund = format!("fuel += i32(({limit} - 1u - {trip}) * {cost}u);\n");
+                limit
+            }
+        };
+
+        // A `for` has no `continuing` block, so that is copied to each end of the body where it can be.
+        let is_copied = !has_continue(body) || (break_if.is_none() && is_short(continuing));
+        if is_copied {
+            emit!(self.out, "for (var {trip} = 0u; {trip} < {limit}; {trip}++) {{");
+        } else {
+            emit!(self.out, "var {trip} = 0u;\nloop {{\nif {trip} >= {limit} {{ break; }}");
+        }
+        self.out.push_str(&each_trip);
+        self.exits.push(Exit::Loop { refund: refund.clone(), continuing: if is_copied { continuing } else { &[] } });
+        let (test, rest) = skipped.map_or((&[][..], &body[..]), |position| (&body[..position], &body[position + 1..]));
+        self.block(test)?;
+        let goes_on = self.block(rest)?;
+        self.exits.pop();
+
+        if goes_on || !is_copied {
+            self.out.push_str(if is_copied { "" } else { "continuing {\n" });
+            self.block(continuing)?;
+            match (break_if.map(|condition| self.value(condition)).transpose()?, is_copied) {
+                (None, true) => {}
+                (Some(is_done), true) => emit!(self.out, "if {is_done} {{\n{refund}break;\n}}"),
+                (None, false) => emit!(self.out, "{trip}++;\n}}"),
+                (Some(is_done), false) => {
+                    emit!(self.out, "if {is_done} {{\n{refund}}}\n{trip}++;\nbreak if {is_done};\n}}")
+                }
+            }
+        }
+        emit!(self.out, "}}");
+        Ok(())
+    }
+
+    /// Works out the loop's test once, ahead of it, and gives a variable with the trips that the test allows.
+    fn count_trips(&mut self, counted: Counted, body: &'a Block, limit: &str) -> Printed<String> {
+        emit!(self.out, "var {limit}_wanted = 0u;\n{{");
+        self.block(&body[..counted.test_position])?;
+        let (from, to) = (self.value(counted.counter)?, self.value(counted.bound)?);
+        let (comparison, last) = if counted.is_inclusive { ("<=", 1) } else { ("<", 0) };
+        emit!(
+            self.out,
+            "if {from} {comparison} {to} {{ {limit}_wanted = min(u32({to} - {from}), {FUEL}u) + {last}u; }}\n}}"
+        );
+        Ok(format!("{limit}_wanted"))
+    }
+
+    pub fn print_break(&mut self) {
+        if let Some(Exit::Loop { refund, .. }) = self.exits.last() {
+            self.out.push_str(refund);
+        }
+        emit!(self.out, "break;");
+    }
+
+    pub fn print_continue(&mut self) -> Printed {
+        let continuing = self.exits.iter().rev().find_map(|exit| match exit {
+            Exit::Loop { continuing, .. } => Some(*continuing),
+            Exit::Switch => None,
+        });
+        self.block(continuing.unwrap_or_default())?;
+        emit!(self.out, "continue;");
+        Ok(())
+    }
+
+    pub fn refund_before_return(&mut self) {
+        for exit in &self.exits {
+            if let Exit::Loop { refund, .. } = exit {
+                self.out.push_str(refund);
+            }
+        }
+    }
+}
+
+/// Whether a loop with this body has a `continue` of its own.
+fn has_continue(body: &Block) -> bool {
+    body.iter().any(|statement| match statement {
+        Statement::Continue => true,
+        Statement::Loop { .. } => false,
+        _ => blocks(statement).into_iter().any(has_continue),
+    })
+}
+
+fn is_short(continuing: &Block) -> bool {
+    let lengths = continuing.iter().map(|statement| match statement {
+        Statement::Emit(range) => Some(range.index_range().len()),
+        Statement::Store { .. } => Some(1),
+        _ => None,
+    });
+    lengths.sum::<Option<usize>>().is_some_and(|length| length <= MAX_REPEATED_EXPRESSIONS)
+}

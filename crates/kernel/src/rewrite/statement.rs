@@ -1,0 +1,195 @@
+//! Functions and their statements.
+
+use naga::{
+    Barrier, CollectiveOperation, Direction, Expression, GatherMode, Statement, SubgroupOperation, SwitchCase,
+    SwitchValue,
+};
+
+use super::{Printed, Printer, loops::Exit, unsupported};
+use crate::analysis::Expr;
+
+impl<'a> Printer<'a> {
+    /// Prints the function as `f{index}`.
+    pub fn print(mut self, index: usize) -> Printed {
+        let (context, function) = (self.context, self.function);
+        let mut parameters = Vec::new();
+        for (position, argument) in function.arguments.iter().enumerate() {
+            parameters.push(format!("a{position}: {}", context.type_name(argument.ty)?));
+        }
+        if context.kernel.loops.summary(index).uses_shared_fuel {
+            parameters.push("shared_fuel: ptr<function, i32>".to_owned());
+        }
+        let result = self.result_type()?.map(|ty| format!(" -> {ty}")).unwrap_or_default();
+        emit!(self.out, "fn f{index}({}){result} {{", parameters.join(", "));
+
+        for (handle, local) in function.local_variables.iter() {
+            let init = local.init.map(|init| context.constant(&function.expressions, init)).transpose()?;
+            let init = init.map(|init| format!(" = {init}")).unwrap_or_default();
+            emit!(self.out, "var v{}: {}{init};", handle.index(), context.type_name(local.ty)?);
+            super::within_bounds(self.out)?;
+        }
+        // Dividing by the author's `let zero = 0.0` must not become an error at compile time.
+        for (&handle, _) in &function.named_expressions {
+            if matches!(
+                function.expressions[handle],
+                Expression::Literal(_) | Expression::Constant(_) | Expression::ZeroValue(_)
+            ) {
+                self.evaluate(handle)?;
+            }
+        }
+        // A bounded loop can end where the author's could not.
+        if self.block(&function.body)? {
+            self.print_return(None)?;
+        }
+        emit!(self.out, "}}");
+        Ok(())
+    }
+
+    /// Says whether the last statement can be passed.
+    pub fn block(&mut self, statements: &'a [Statement]) -> Printed<bool> {
+        for statement in statements {
+            self.statement(statement)?;
+            if statement.is_terminator() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn braced(&mut self, head: &str, statements: &'a [Statement]) -> Printed {
+        emit!(self.out, "{head}{{");
+        self.block(statements)?;
+        emit!(self.out, "}}");
+        Ok(())
+    }
+
+    fn statement(&mut self, statement: &'a Statement) -> Printed {
+        match *statement {
+            Statement::Emit(ref range) => range.clone().try_for_each(|handle| self.evaluate(handle))?,
+            Statement::Block(ref block) => self.braced("", block)?,
+            Statement::If { condition, ref accept, ref reject } => {
+                self.braced(&format!("if {} ", self.value(condition)?), accept)?;
+                if !reject.is_empty() {
+                    self.braced("else ", reject)?;
+                }
+            }
+            Statement::Switch { selector, ref cases } => self.switch(selector, cases)?,
+            Statement::Loop { ref body, ref continuing, break_if } => {
+                self.print_loop(self.context.kernel.loops.bound(statement), body, continuing, break_if)?;
+            }
+            Statement::Break => self.print_break(),
+            Statement::Continue => self.print_continue()?,
+            Statement::Return { value } => self.print_return(value)?,
+            Statement::Store { pointer, value } => self.store(pointer, value)?,
+            Statement::Atomic { pointer, fun, value, result } => self.atomic(pointer, fun, value, result)?,
+            Statement::ImageStore { image, coordinate, value, array_index: None } => {
+                let (texture, texel) = (self.value(image)?, self.value(coordinate)?);
+                let arguments = self.values([image, coordinate, value])?;
+                emit!(
+                    self.out,
+                    "if all(vec2u({texel}) < textureDimensions({texture})) {{ textureStore({arguments}); }}"
+                );
+            }
+            Statement::ControlBarrier(barrier) => {
+                for kind in barrier {
+                    let name = match kind {
+                        Barrier::STORAGE => "storage",
+                        Barrier::WORK_GROUP => "workgroup",
+                        Barrier::TEXTURE => "texture",
+                        other => return Err(unsupported(other)),
+                    };
+                    emit!(self.out, "{name}Barrier();");
+                }
+            }
+            Statement::WorkGroupUniformLoad { pointer, result } => {
+                self.call(result, "workgroupUniformLoad", pointer, None)?
+            }
+            Statement::Call { function, ref arguments, result } => {
+                let mut arguments = self.values(arguments.iter().copied())?;
+                if self.context.kernel.loops.summary(function.index()).uses_shared_fuel {
+                    arguments += if arguments.is_empty() { "shared_fuel" } else { ", shared_fuel" };
+                }
+                let call = format!("f{}({arguments})", function.index());
+                match result {
+                    Some(result) => self.name(result, &call)?,
+                    None => emit!(self.out, "{call};"),
+                }
+            }
+            Statement::SubgroupBallot { result, predicate: Some(predicate) } => {
+                self.call(result, "subgroupBallot", predicate, None)?;
+            }
+            Statement::SubgroupBallot { result, predicate: None } => self.name(result, "subgroupBallot(true)")?,
+            Statement::SubgroupGather { mode, argument, result } => self.gather(mode, argument, result)?,
+            Statement::SubgroupCollectiveOperation { op, collective_op, argument, result } => {
+                self.call(result, &collective_name(op, collective_op), argument, None)?;
+            }
+            _ => return Err(unsupported(statement)),
+        }
+        Ok(())
+    }
+
+    fn result_type(&self) -> Printed<Option<String>> {
+        self.function.result.as_ref().map(|result| self.context.type_name(result.ty)).transpose()
+    }
+
+    fn print_return(&mut self, value: Option<Expr>) -> Printed {
+        self.refund_before_return();
+        let value = match value {
+            Some(value) => self.value(value)?,
+            None => self.result_type()?.map(|ty| ty + "()").unwrap_or_default(),
+        };
+        emit!(self.out, "return {value};");
+        Ok(())
+    }
+
+    /// naga gives `case 1, 2` as an empty case that falls through to the next.
+    fn switch(&mut self, selector: Expr, cases: &'a [SwitchCase]) -> Printed {
+        emit!(self.out, "switch {} {{", self.value(selector)?);
+        self.exits.push(Exit::Switch);
+        let mut selectors = Vec::new();
+        for case in cases {
+            selectors.push(match case.value {
+                SwitchValue::I32(value) => value.to_string(),
+                SwitchValue::U32(value) => format!("{value}u"),
+                SwitchValue::Default => "default".to_owned(),
+            });
+            if !case.fall_through {
+                self.braced(&format!("case {} ", std::mem::take(&mut selectors).join(", ")), &case.body)?;
+            }
+        }
+        self.exits.pop();
+        emit!(self.out, "}}");
+        Ok(())
+    }
+
+    fn gather(&mut self, mode: GatherMode, argument: Expr, result: Expr) -> Printed {
+        let constant = |lane| self.context.constant(&self.function.expressions, lane).map(Some);
+        let (name, lane) = match mode {
+            GatherMode::BroadcastFirst => ("subgroupBroadcastFirst", None),
+            GatherMode::Broadcast(lane) => ("subgroupBroadcast", constant(lane)?),
+            GatherMode::QuadBroadcast(lane) => ("quadBroadcast", constant(lane)?),
+            GatherMode::Shuffle(lane) => ("subgroupShuffle", Some(self.value(lane)?)),
+            GatherMode::ShuffleDown(lane) => ("subgroupShuffleDown", Some(self.value(lane)?)),
+            GatherMode::ShuffleUp(lane) => ("subgroupShuffleUp", Some(self.value(lane)?)),
+            GatherMode::ShuffleXor(lane) => ("subgroupShuffleXor", Some(self.value(lane)?)),
+            GatherMode::QuadSwap(Direction::X) => ("quadSwapX", None),
+            GatherMode::QuadSwap(Direction::Y) => ("quadSwapY", None),
+            GatherMode::QuadSwap(Direction::Diagonal) => ("quadSwapDiagonal", None),
+        };
+        self.call(result, name, argument, lane)
+    }
+
+    fn call(&mut self, result: Expr, builtin: &str, argument: Expr, second: Option<String>) -> Printed {
+        let second = second.map(|second| format!(", {second}")).unwrap_or_default();
+        self.name(result, &format!("{builtin}({}{second})", self.value(argument)?))
+    }
+}
+
+fn collective_name(op: SubgroupOperation, collective: CollectiveOperation) -> String {
+    let scan = match collective {
+        CollectiveOperation::Reduce => "",
+        CollectiveOperation::InclusiveScan => "Inclusive",
+        CollectiveOperation::ExclusiveScan => "Exclusive",
+    };
+    format!("subgroup{scan}{op:?}")
+}
