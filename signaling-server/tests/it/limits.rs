@@ -9,7 +9,7 @@ use tokio_tungstenite::tungstenite::Message;
 
 use crate::support::*;
 
-const FRAME: [u8; 60_000] = [7; 60_000];
+static FRAME: [u8; 60_000] = [7; 60_000];
 
 #[tokio::test]
 async fn a_full_server_says_so_and_recovers() {
