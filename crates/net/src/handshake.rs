@@ -11,12 +11,12 @@ use tabswarm_protocol::{
 use x25519_dalek::{PublicKey, StaticSecret};
 
 use crate::{
-    Identity, JoinLink, Secret,
+    Identity, Secret,
     identity::has_signed,
     seal::{Seal, Side},
 };
 
-/// The side that holds the join link, after its `Hello`.
+/// The side that starts, which is a volunteer, after its `Hello`.
 pub struct Dialer {
     ephemeral: StaticSecret,
 }
@@ -36,12 +36,18 @@ impl Dialer {
         (Self { ephemeral }, hello)
     }
 
-    /// `None` unless `reply` is the coordinator's answer to this handshake, so that no stranger can cause an error.
-    pub fn finish(&self, reply: &Signal, identity: &Identity, link: &JoinLink) -> Option<Result<Dialed, SwarmError>> {
+    /// `None` unless `reply` is `answerer`'s answer to this handshake, so that no stranger can cause an error.
+    pub fn finish(
+        &self,
+        reply: &Signal,
+        identity: &Identity,
+        answerer: PeerId,
+        secret: Secret,
+    ) -> Option<Result<Dialed, SwarmError>> {
         let &Signal::Reply { version, ephemeral, instance, signature } = reply else { return None };
         let ephemerals = [PublicKey::from(&self.ephemeral).to_bytes(), ephemeral];
-        let transcript = transcript(link.coordinator, instance, [PROTOCOL_VERSION, version], ephemerals);
-        if !has_signed(link.coordinator, &statement(Side::Answerer, transcript), signature) {
+        let transcript = transcript(answerer, instance, [PROTOCOL_VERSION, version], ephemerals);
+        if !has_signed(answerer, &statement(Side::Answerer, transcript), signature) {
             return None;
         }
         let mut seal = agree(Side::Dialer, &self.ephemeral, ephemeral, transcript)?;
@@ -49,14 +55,14 @@ impl Dialer {
             let proof = seal.seal_setup(&Setup::Proof {
                 peer: identity.id(),
                 signature: identity.sign(&statement(Side::Dialer, transcript)),
-                secret_proof: Hash(*secret_proof(link.secret, identity.id(), transcript).as_bytes()),
+                secret_proof: Hash(*secret_proof(secret, identity.id(), transcript).as_bytes()),
             });
             Dialed { seal, instance, proof }
         }))
     }
 }
 
-/// The side whose key is in the join link, after its `Reply`.
+/// The side whose key the dialer knows beforehand, after its `Reply`.
 pub struct Answerer {
     pub seal: Seal,
     transcript: Hash,

@@ -14,7 +14,7 @@ use crate::{
     Events, Farewell, Fingerprint, Identity, JoinLink, Node, Secret,
     handshake::Answerer,
     join_link::server_url,
-    link::{Input, Link},
+    link::{Address, Input, Link},
     node::Shared,
     seal::Side,
     signaling::{self, Claim, Role, Target, pass_to_link},
@@ -90,7 +90,7 @@ impl Host {
         let secret = self.node.join_link.borrow().secret;
         let farewell = match answerer.finish(sealed, secret) {
             Ok(peer) if self.node.links.borrow().len() < MAX_LINKS => {
-                Link::start(&self.node, Side::Answerer, peer, socket, answerer.seal);
+                Link::start(&self.node, Side::Answerer, peer, Address::Socket(socket), answerer.seal);
                 return;
             }
             Ok(_) => {

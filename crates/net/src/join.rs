@@ -9,7 +9,7 @@ use crate::{
     Events, Identity, JoinLink, Node,
     backoff::Backoff,
     handshake::{Dialed, Dialer},
-    link::{Input, Link},
+    link::{Address, Input, Link},
     node::Shared,
     seal::Side,
     signaling::{self, Role, Target, pass_to_link},
@@ -100,11 +100,11 @@ impl Join {
 
     fn handle_reply(&mut self, socket: SocketId, reply: &Signal) {
         let Some(claimant) = self.claimants.iter_mut().find(|claimant| claimant.socket == socket) else { return };
-        let join_link = self.node.join_link.borrow().clone();
-        match claimant.dialer.take().and_then(|dialer| dialer.finish(reply, &self.node.identity, &join_link)) {
+        let JoinLink { coordinator, secret, .. } = *self.node.join_link.borrow();
+        match claimant.dialer.take().and_then(|dialer| dialer.finish(reply, &self.node.identity, coordinator, secret)) {
             Some(Ok(Dialed { seal, instance, proof })) if !self.is_linked_to(instance) => {
                 self.node.uplink.signal(socket, &proof);
-                let link = Link::start(&self.node, Side::Dialer, join_link.coordinator, socket, seal);
+                let link = Link::start(&self.node, Side::Dialer, coordinator, Address::Socket(socket), seal);
                 self.current = Some(Current { link, instance, started: now() });
             }
             Some(Err(mismatch)) => self.node.end(mismatch),

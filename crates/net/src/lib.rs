@@ -16,6 +16,7 @@ mod identity;
 mod join;
 mod join_link;
 mod link;
+mod meeting;
 mod node;
 mod seal;
 mod signaling;

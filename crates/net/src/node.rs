@@ -16,9 +16,15 @@ use futures::{
     task::AtomicWaker,
 };
 use tabswarm_platform::timeout;
-use tabswarm_protocol::{ErrorCode, PeerId, SwarmError, session::check_size, signal::SocketId};
+use tabswarm_protocol::{ErrorCode, PeerId, SwarmError, handshake::Signal, session::check_size};
 
-use crate::{Event, Events, Farewell, Identity, JoinLink, Lane, Secret, events::Queued, link::Link, signaling::Uplink};
+use crate::{
+    Event, Events, Farewell, Identity, JoinLink, Lane, Secret,
+    events::Queued,
+    link::{Address, Link},
+    meeting::{self, Meetings},
+    signaling::Uplink,
+};
 
 /// How long a closing node waits for its farewells to be heard.
 const CLOSE_WAIT: Duration = Duration::from_secs(2);
@@ -63,7 +69,16 @@ impl Node {
         let link = self.0.announced.borrow_mut().remove(&peer);
         if let Some(link) = link {
             link.close(&self.0, farewell);
+        } else {
+            meeting::cancel(&self.0, peer, farewell);
         }
+    }
+
+    /// Links a volunteer directly to another, which must call this too. Their coordinator's links carry the signals.
+    ///
+    /// Within 6 s comes `Linked`, or else `Unlinked` alone. If the two are linked or meeting already, nothing happens.
+    pub fn meet(&self, peer: PeerId) {
+        meeting::start(&self.0, peer);
     }
 
     /// Gives a coordinator a fresh join link. New links need it, and running ones stay.
@@ -96,7 +111,8 @@ pub(crate) struct Shared {
     /// The links that have not ended, those being set up included.
     pub links: RefCell<HashMap<PeerId, Rc<Link>>>,
     /// Where signals and relayed frames go. A link stays here while it says farewell.
-    pub routes: RefCell<HashMap<SocketId, Rc<Link>>>,
+    pub routes: RefCell<HashMap<Address, Rc<Link>>>,
+    pub meetings: Meetings,
     events: mpsc::UnboundedSender<Queued>,
     running_links: Cell<usize>,
     is_closing: Cell<bool>,
@@ -118,6 +134,7 @@ impl Shared {
             announced: RefCell::default(),
             links: RefCell::default(),
             routes: RefCell::default(),
+            meetings: Meetings::default(),
             events,
             running_links: Cell::new(0),
             is_closing: Cell::new(false),
@@ -130,6 +147,24 @@ impl Shared {
 
     pub fn emit(&self, event: Event, link: Option<&Rc<Link>>) {
         self.events.unbounded_send((event, link.cloned())).ok();
+    }
+
+    pub fn coordinator(&self) -> PeerId {
+        self.join_link.borrow().coordinator
+    }
+
+    pub fn signal(&self, to: Address, signal: &Signal) {
+        match to {
+            Address::Socket(socket) => self.uplink.signal(socket, signal),
+            Address::Volunteer(peer) => self.signal_on_link(self.coordinator(), peer, signal.encode().into()),
+        }
+    }
+
+    /// Sends a signal that is for `about`, or from it, on the link to `on`.
+    pub fn signal_on_link(&self, on: PeerId, about: PeerId, payload: Bytes) {
+        if let Some(link) = self.links.borrow().get(&on) {
+            link.send_signal(about, payload);
+        }
     }
 
     pub fn is_closing(&self) -> bool {

@@ -6,7 +6,7 @@
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use serde::{Deserialize, Serialize};
 
-use crate::{ErrorCode, SwarmError, limits::MAX_MESSAGE_BYTES};
+use crate::{ErrorCode, PeerId, SwarmError, limits::MAX_MESSAGE_BYTES};
 
 /// A native peer refuses data channel messages over 64 KiB, and the header and the relay's seal need room.
 pub const MAX_PAYLOAD_BYTES: usize = 60 * 1024;
@@ -26,6 +26,7 @@ const CONTROL_CREDIT: u8 = 2;
 const BULK_CREDIT: u8 = 3;
 const HEARTBEAT: u8 = 4;
 const CLOSE: u8 = 5;
+const SIGNAL: u8 = 6;
 
 /// One of a link's two ordered streams. There is no order between them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -84,6 +85,11 @@ pub enum Body {
         bulk_sequence: u32,
     },
     Close(Farewell),
+    /// A signal between two volunteers. `peer` is the receiver on the way to the coordinator, then the sender.
+    Signal {
+        peer: PeerId,
+        payload: Bytes,
+    },
 }
 
 impl Body {
@@ -98,14 +104,18 @@ impl Body {
 
 impl Frame {
     pub fn encode(&self) -> Bytes {
-        let farewell;
+        let composed;
         let (kind, number, rest): (u8, u32, &[u8]) = match &self.body {
             Body::Data { lane, remaining_bytes, payload } => (CONTROL_DATA + *lane as u8, *remaining_bytes, payload),
             Body::Credit { lane, bytes } => (CONTROL_CREDIT + *lane as u8, *bytes, &[]),
             Body::Heartbeat { bulk_sequence } => (HEARTBEAT, *bulk_sequence, &[]),
             Body::Close(Farewell { reason, is_final }) => {
-                farewell = postcard::to_stdvec(reason).expect("an error can be encoded");
-                (CLOSE, u32::from(*is_final), &farewell)
+                composed = postcard::to_stdvec(reason).expect("an error can be encoded");
+                (CLOSE, u32::from(*is_final), &composed)
+            }
+            Body::Signal { peer, payload } => {
+                composed = [peer.0.as_slice(), payload].concat();
+                (SIGNAL, 0, &composed)
             }
         };
         let mut frame = BytesMut::with_capacity(HEADER_BYTES + rest.len());
@@ -132,6 +142,10 @@ impl Frame {
             CLOSE if number <= 1 => {
                 let reason = postcard::from_bytes(&bytes).map_err(|_| violation("a damaged farewell"))?;
                 Body::Close(Farewell { reason, is_final: number == 1 }.shortened())
+            }
+            SIGNAL if number == 0 && bytes.len() >= size_of::<PeerId>() => {
+                let peer = PeerId(std::array::from_fn(|_| bytes.get_u8()));
+                Body::Signal { peer, payload: bytes }
             }
             _ => return Err(violation(format_args!("a damaged frame of kind {kind}"))),
         };

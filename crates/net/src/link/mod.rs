@@ -30,7 +30,16 @@ pub struct Link {
     waker: AtomicWaker,
 }
 
-/// News for a link from the signaling server.
+/// Where a link's signals go.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Address {
+    /// Through the server, which may relay the frames too.
+    Socket(SocketId),
+    /// Through the coordinator.
+    Volunteer(PeerId),
+}
+
+/// News for a link from whoever carries its signals.
 pub enum Input {
     Sealed(Vec<u8>),
     Relayed(Bytes),
@@ -42,7 +51,7 @@ pub enum Input {
 
 impl Link {
     /// Starts a link to a proved peer, in place of any other to that peer or through that socket.
-    pub fn start(node: &Rc<Shared>, side: Side, peer: PeerId, socket: SocketId, seal: Seal) -> Rc<Self> {
+    pub fn start(node: &Rc<Shared>, side: Side, peer: PeerId, address: Address, seal: Seal) -> Rc<Self> {
         let (inputs, receiver) = mpsc::unbounded();
         let link = Rc::new(Self {
             peer,
@@ -53,7 +62,7 @@ impl Link {
             inputs,
             waker: AtomicWaker::new(),
         });
-        let same_socket = node.routes.borrow_mut().insert(socket, link.clone());
+        let same_socket = node.routes.borrow_mut().insert(address, link.clone());
         if let Some(old) = same_socket {
             old.fail(node, SwarmError::new(ErrorCode::Closed, "the other side started a new link"));
         }
@@ -68,7 +77,7 @@ impl Link {
             };
             old.close(node, Farewell { reason, is_final: side == Side::Answerer });
         }
-        spawn(task::Task::new(node.clone(), link.clone(), side, socket, seal, receiver).run());
+        spawn(task::Task::new(node.clone(), link.clone(), side, address, seal, receiver).run());
         link
     }
 
@@ -79,6 +88,11 @@ impl Link {
     pub fn send(&self, lane: Lane, message: Bytes) -> Result<(), SwarmError> {
         self.waker.wake();
         self.session.borrow_mut().send(lane, message)
+    }
+
+    pub fn send_signal(&self, about: PeerId, payload: Bytes) {
+        self.session.borrow_mut().send_signal(about, payload);
+        self.waker.wake();
     }
 
     pub fn release(&self, lane: Lane, message_bytes: usize) {
@@ -107,7 +121,8 @@ impl Link {
         if links.get(&self.peer).is_some_and(|link| Rc::ptr_eq(link, self)) {
             links.remove(&self.peer);
         }
-        if self.is_open.get() {
+        let was_awaited = node.meetings.conclude(self.peer);
+        if self.is_open.get() || was_awaited {
             node.emit(Event::Unlinked { peer: self.peer, reason: farewell.reason }, None);
         }
     }

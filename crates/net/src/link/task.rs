@@ -18,17 +18,17 @@ use futures::{
 };
 use tabswarm_platform::{now, sleep};
 use tabswarm_protocol::{
-    ErrorCode, SwarmError,
+    ErrorCode, PeerId, SwarmError,
     frame::violation,
     handshake::Setup,
     session::{Received, TICK},
-    signal::SocketId,
 };
 
-use super::{Input, Link};
+use super::{Address, Input, Link};
 use crate::{
     Event, Farewell, Route,
     direct::{Direct, DirectEvent},
+    meeting,
     node::Shared,
     seal::{Seal, Side},
 };
@@ -48,8 +48,8 @@ pub struct Task {
     side: Side,
     seal: Seal,
     inputs: UnboundedReceiver<Input>,
-    /// The other side's socket, for as long as the server connects us to it.
-    socket: Option<SocketId>,
+    /// `None` once the server no longer connects us to it.
+    address: Option<Address>,
     direct: Option<Direct>,
     /// Where frames are sent, once the link is open.
     route: Option<Route>,
@@ -67,7 +67,7 @@ impl Task {
         node: Rc<Shared>,
         link: Rc<Link>,
         side: Side,
-        socket: SocketId,
+        address: Address,
         seal: Seal,
         inputs: UnboundedReceiver<Input>,
     ) -> Self {
@@ -78,7 +78,7 @@ impl Task {
             side,
             seal,
             inputs,
-            socket: Some(socket),
+            address: Some(address),
             direct: None,
             route: None,
             head_start: (side == Side::Answerer).then(|| sleep(DIRECT_HEAD_START).boxed_local()),
@@ -89,7 +89,7 @@ impl Task {
     }
 
     pub async fn run(mut self) {
-        let socket = self.socket;
+        let address = self.address;
         if !self.node.relay_only {
             self.direct = Direct::start(self.side == Side::Answerer, &self.node.uplink.ice_servers());
         }
@@ -100,8 +100,10 @@ impl Task {
         self.link.fail(&self.node, reason);
         self.say_last_word();
         let mut routes = self.node.routes.borrow_mut();
-        if let Some(socket) = socket.filter(|socket| routes.get(socket).is_some_and(|to| Rc::ptr_eq(to, &self.link))) {
-            routes.remove(&socket);
+        if let Some(address) =
+            address.filter(|address| routes.get(address).is_some_and(|to| Rc::ptr_eq(to, &self.link)))
+        {
+            routes.remove(&address);
         }
         self.node.count_running_links(-1);
     }
@@ -151,7 +153,7 @@ impl Task {
     }
 
     fn lose_socket(&mut self, reason: SwarmError) -> Step {
-        self.socket = None;
+        self.address = None;
         if self.route == Some(Route::Direct) { Continue(()) } else { Break(reason) }
     }
 
@@ -201,7 +203,11 @@ impl Task {
         if self.link.has_ended() {
             return Break(SwarmError::new(ErrorCode::Closed, "the link ended before it opened"));
         }
-        if !self.node.uplink.has_relay() {
+        if matches!(self.address, Some(Address::Volunteer(_))) {
+            if self.direct.is_none() {
+                return Break(meeting::no_path());
+            }
+        } else if !self.node.uplink.has_relay() {
             if self.direct.is_none() {
                 let message =
                     "WebRTC found no path and the server has no relay; use tabswarm-server, with its relay on";
@@ -222,6 +228,7 @@ impl Task {
         if self.route.replace(route) == Some(route) || self.link.has_ended() {
             return;
         }
+        self.node.meetings.conclude(peer);
         let was_open = self.link.is_open.replace(true);
         let event = if was_open { Event::Rerouted { peer, route } } else { Event::Linked { peer, route } };
         self.node.emit(event, Some(&self.link));
@@ -240,6 +247,7 @@ impl Task {
             match received {
                 None => return Continue(()),
                 Some(Received::Farewell(farewell)) => return self.handle_farewell(farewell),
+                Some(Received::Signal(peer, payload)) => self.handle_signal(peer, payload),
                 Some(Received::Message(lane, message)) if self.link.has_ended() => {
                     self.link.release(lane, message.len());
                 }
@@ -250,9 +258,21 @@ impl Task {
         }
     }
 
+    fn handle_signal(&self, peer: PeerId, payload: Bytes) {
+        let coordinator = self.node.coordinator();
+        if self.link.peer == coordinator {
+            meeting::handle_signal(&self.node, peer, &payload);
+        } else if self.node.identity.id() == coordinator && !self.link.has_ended() {
+            self.node.signal_on_link(peer, self.link.peer, payload);
+        }
+    }
+
     fn handle_farewell(&mut self, Farewell { reason, is_final }: Farewell) -> Step {
-        // Only the side that dials can be sent away, and only by the link that it counts on.
-        let is_sent_away = is_final && self.side == Side::Dialer && !self.link.has_ended();
+        // Only a volunteer can be sent away, and only by the coordinator that it counts on.
+        let is_sent_away = is_final
+            && self.side == Side::Dialer
+            && self.link.peer == self.node.coordinator()
+            && !self.link.has_ended();
         self.link.fail(&self.node, reason.clone());
         if is_sent_away {
             self.node.end(reason.clone());
@@ -266,9 +286,11 @@ impl Task {
         let now = now();
         while let Some((lane, frame)) = self.link.session.borrow_mut().poll_frame(now) {
             traffic.sent_bytes += frame.len() as u64;
-            match (route, &self.direct, self.socket) {
+            match (route, &self.direct, self.address) {
                 (Route::Direct, Some(direct), _) => direct.send(lane, frame),
-                (Route::Relay, _, Some(to)) => self.node.uplink.relay(to, lane, &self.seal.seal_frame(lane, &frame)),
+                (Route::Relay, _, Some(Address::Socket(to))) => {
+                    self.node.uplink.relay(to, lane, &self.seal.seal_frame(lane, &frame))
+                }
                 _ => {}
             }
         }
@@ -286,8 +308,8 @@ impl Task {
     }
 
     fn signal(&mut self, setup: &Setup) {
-        if let Some(socket) = self.socket {
-            self.node.uplink.signal(socket, &self.seal.seal_setup(setup));
+        if let Some(address) = self.address {
+            self.node.signal(address, &self.seal.seal_setup(setup));
         }
     }
 }

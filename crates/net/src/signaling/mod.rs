@@ -22,7 +22,12 @@ pub use self::{
     connection::{Claim, Connection, Message, Target},
     uplink::Uplink,
 };
-use crate::{Event, backoff::Backoff, link::Input, node::Shared};
+use crate::{
+    Event,
+    backoff::Backoff,
+    link::{Address, Input},
+    node::Shared,
+};
 
 /// How often [`Role::handle_tick`] is called while the socket is up.
 const TICK: Duration = Duration::from_secs(1);
@@ -56,7 +61,7 @@ pub fn start(node: Rc<Shared>, target: Target, connection: Connection, role: imp
 }
 
 pub fn pass_to_link(node: &Shared, socket: SocketId, input: Input) {
-    if let Some(link) = node.routes.borrow().get(&socket) {
+    if let Some(link) = node.routes.borrow().get(&Address::Socket(socket)) {
         link.handle(input);
     }
 }
@@ -76,7 +81,9 @@ impl<R: Role> Signaling<'_, R> {
             let mut reason = self.serve(connection).await;
             self.node.uplink.set_down();
             self.role.borrow_mut().handle_disconnection();
-            for link in self.node.routes.take().into_values() {
+            for (_, link) in
+                self.node.routes.borrow_mut().extract_if(|address, _| matches!(address, Address::Socket(_)))
+            {
                 link.handle(Input::RelayBroken(reason.clone()));
             }
             if now() - started > LONGEST_PAUSE {

@@ -3,6 +3,7 @@
 mod handshake;
 mod join_link;
 mod links;
+mod meetings;
 mod rogues;
 mod servers;
 

@@ -32,7 +32,8 @@ impl Rogue {
         assert!(matches!(rogue.signal().await, Signal::Invite { .. }));
         let (dialer, hello) = Dialer::start();
         rogue.say(&hello).await;
-        let dialed = dialer.finish(&rogue.signal().await, &identity(9), link).unwrap().unwrap();
+        let dialed =
+            dialer.finish(&rogue.signal().await, &identity(9), link.coordinator, link.secret).unwrap().unwrap();
         (rogue, dialed.seal, dialed.proof)
     }
 

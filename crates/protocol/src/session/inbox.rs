@@ -126,7 +126,7 @@ impl Inbox {
 fn cost(body: &Body) -> usize {
     FRAME_COST_BYTES
         + match body {
-            Body::Data { payload, .. } => payload.len(),
+            Body::Data { payload, .. } | Body::Signal { payload, .. } => payload.len(),
             Body::Close(farewell) => farewell.reason.message.len(),
             Body::Credit { .. } | Body::Heartbeat { .. } => 0,
         }

@@ -6,14 +6,14 @@
 mod inbox;
 mod outbox;
 
-use std::time::Duration;
+use std::{collections::VecDeque, time::Duration};
 
 use bytes::Bytes;
 
 use self::{inbox::Inbox, outbox::Outbox};
 use crate::{
-    ErrorCode, SwarmError,
-    frame::{Body, Farewell, Frame, Lane},
+    ErrorCode, PeerId, SwarmError,
+    frame::{Body, Farewell, Frame, Lane, MAX_PAYLOAD_BYTES},
     limits::MAX_MESSAGE_BYTES,
 };
 
@@ -32,6 +32,10 @@ const SUSPECT_TICKS: u32 = 3 * SUSPECT_SILENT_TICKS;
 
 /// A data frame costs this much credit beyond its payload, so that tiny messages are bounded too.
 const FRAME_COST_BYTES: usize = 64;
+
+/// Signals take no credit, so each direction passes only this much of them in a tick: enough to meet 64 peers at once.
+/// The rest are dropped, which keeps one volunteer from flooding another through the coordinator.
+const SIGNAL_BYTES_PER_TICK: usize = 256 * 1024;
 
 /// The credit that a lane starts with, and so the most bytes in flight. For bulk it allows 40 MB/s at 100 ms round trip.
 /// Together the lanes stay under Chromium's send buffer of 16 MiB and the relay's window.
@@ -56,6 +60,8 @@ pub enum Received {
     /// Pass it to [`Session::release`] once it has been taken, or the sender runs out of credit.
     Message(Lane, Bytes),
     Farewell(Farewell),
+    /// As given to [`Session::send_signal`].
+    Signal(PeerId, Bytes),
 }
 
 #[derive(Debug)]
@@ -63,6 +69,9 @@ pub struct Session {
     inboxes: [Inbox; 2],
     outboxes: [Outbox; 2],
     next_sequences: [u32; 2],
+    signals: VecDeque<Body>,
+    sent_signal_bytes: usize,
+    received_signal_bytes: usize,
     is_heartbeat_due: bool,
     suspect_ticks: u32,
     closing: Closing,
@@ -81,6 +90,9 @@ impl Default for Session {
             inboxes: Lane::ALL.map(Inbox::new),
             outboxes: Lane::ALL.map(Outbox::new),
             next_sequences: [0; 2],
+            signals: VecDeque::new(),
+            sent_signal_bytes: 0,
+            received_signal_bytes: 0,
             is_heartbeat_due: true,
             suspect_ticks: 0,
             closing: Closing::No,
@@ -95,6 +107,13 @@ impl Session {
         match self.closing {
             Closing::No => self.outboxes[lane as usize].push(message),
             _ => Ok(()),
+        }
+    }
+
+    /// Sends a signal that is for `peer` or from it, ahead of any message. It may be dropped.
+    pub fn send_signal(&mut self, peer: PeerId, payload: Bytes) {
+        if spend(&mut self.sent_signal_bytes, &payload) {
+            self.signals.push_back(Body::Signal { peer, payload });
         }
     }
 
@@ -136,6 +155,7 @@ impl Session {
     /// Call it every [`TICK`]. An error means that the other side is gone, or that a frame was lost.
     pub fn handle_tick(&mut self) -> Result<(), SwarmError> {
         self.is_heartbeat_due = true;
+        (self.sent_signal_bytes, self.received_signal_bytes) = (0, 0);
         let limit = if self.suspect_ticks > 0 { SUSPECT_SILENT_TICKS } else { SILENT_TICKS };
         self.suspect_ticks = self.suspect_ticks.saturating_sub(1);
         let [silent_ticks, stalled_ticks] = self.inboxes.each_mut().map(Inbox::tick);
@@ -161,6 +181,11 @@ impl Session {
                 Body::Credit { lane, bytes } => self.outboxes[lane as usize].add_credit(now, bytes as usize)?,
                 Body::Heartbeat { bulk_sequence } => self.inboxes[Lane::Bulk as usize].expect(bulk_sequence),
                 Body::Close(farewell) => return Ok(Some(Received::Farewell(farewell))),
+                Body::Signal { peer, payload } => {
+                    if spend(&mut self.received_signal_bytes, &payload) {
+                        return Ok(Some(Received::Signal(peer, payload)));
+                    }
+                }
             }
         }
         Ok(None)
@@ -188,9 +213,15 @@ impl Session {
         if std::mem::take(&mut self.is_heartbeat_due) {
             return Some(Body::Heartbeat { bulk_sequence: self.next_sequences[Lane::Bulk as usize] });
         }
-        let credit = self.inboxes.iter_mut().find_map(Inbox::grant);
-        credit.or_else(|| self.outboxes.iter_mut().find_map(|outbox| outbox.next_frame(now)))
+        let urgent = self.signals.pop_front().or_else(|| self.inboxes.iter_mut().find_map(Inbox::grant));
+        urgent.or_else(|| self.outboxes.iter_mut().find_map(|outbox| outbox.next_frame(now)))
     }
+}
+
+/// Counts a signal against this tick's allowance, and says whether it fits.
+fn spend(spent_bytes: &mut usize, payload: &[u8]) -> bool {
+    *spent_bytes = spent_bytes.saturating_add(payload.len() + FRAME_COST_BYTES);
+    *spent_bytes <= SIGNAL_BYTES_PER_TICK && payload.len() + size_of::<PeerId>() <= MAX_PAYLOAD_BYTES
 }
 
 /// Refuses a message that no link would carry.
