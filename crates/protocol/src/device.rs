@@ -79,6 +79,12 @@ pub struct Needs {
 }
 
 impl Needs {
+    pub fn is_met_by(&self, device: &DeviceInfo) -> bool {
+        (device.features.f16 || !self.features.f16)
+            && (device.features.subgroups || !self.features.subgroups)
+            && self.limits.named().iter().zip(&device.limits.named()).all(|(needed, offered)| needed.1 <= offered.1)
+    }
+
     /// What `device` lacks, in words; empty if it can run the task.
     pub fn lacking(&self, device: &DeviceInfo) -> Vec<String> {
         let features = [

@@ -13,6 +13,7 @@ mod id;
 pub mod limits;
 mod matmul;
 pub mod session;
+pub mod message;
 mod shader;
 pub mod signal;
 mod task;
@@ -23,6 +24,7 @@ pub use error::{ErrorCode, SwarmError};
 pub use grid::Grid;
 pub use id::{Hash, JobId, ParseIdError, PeerId};
 pub use matmul::{MatmulTask, Tile};
+pub use message::{LeaseId, Message};
 pub use shader::{
     AddressMode, Binding, FilterMode, OutputKind, OutputSpec, ReduceOp, Role, SamplerSpec, Scalar, ShaderTask, Source,
     TextureSpec,

@@ -43,6 +43,14 @@ impl Task {
         }
     }
 
+    /// The items of all units.
+    pub fn items(&self) -> u64 {
+        match &self.work {
+            Work::Shader(shader) => shader.grid.item_count(),
+            Work::Matmul(matmul) => u64::from(matmul.m) * u64::from(matmul.n),
+        }
+    }
+
     /// What reports count: grid items, or elements of the product. `units` must be a piece that [fits](Self::fit).
     pub fn items_in(&self, units: Range<u64>) -> u64 {
         match &self.work {

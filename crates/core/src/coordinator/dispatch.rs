@@ -1,0 +1,91 @@
+//! Handing pieces to the peers that have room for them.
+
+use std::{cmp::Reverse, time::Duration};
+
+use tabswarm_protocol::{PeerId, message::MAX_LEASES};
+
+use super::{Coordinator, queue::WINDOW};
+use crate::peer::Peer;
+
+/// A peer holds two pieces, so that one arrives while the other runs; and up to this many if they are short.
+const MAX_DEPTH: usize = 6;
+/// It gets more than two while they add up to less than this and a few round trips.
+const SHORT_BACKLOG: Duration = Duration::from_millis(300);
+/// Leases kept free of new work, so that a peer whose results pile up can still give second opinions.
+const LEASES_FOR_REVIEWS: usize = 16;
+/// How many jobs of one priority take turns. Later ones wait, so that a long queue yields results as it goes.
+const JOBS_IN_TURN: usize = 8;
+/// By priority, how many pieces may go to more urgent jobs before this one gets one.
+const MAX_PASSED_OVER: [u32; 4] = [64, 32, 16, u32::MAX];
+
+impl Coordinator {
+    /// Deals pieces, one to each peer in a round, until a round deals none.
+    pub(super) fn dispatch(&mut self) {
+        let mut peers = std::mem::take(&mut self.cx.hungry);
+        if std::mem::take(&mut self.cx.has_new_work) && self.queue.has_work() {
+            peers.extend(std::mem::take(&mut self.idle));
+        }
+        // A job with few pieces goes to the best peers: this device, then those that have not failed, fastest first.
+        let merit = |peer: &Peer| (!peer.is_local(), peer.reputation.strikes, Reverse((peer.gflops() * 1e3) as u64));
+        if peers.len() > 1 {
+            peers.sort_by_cached_key(|id| (self.cx.peers.get(id).map(merit), *id));
+            peers.dedup();
+        }
+        loop {
+            let mut has_dealt = false;
+            peers.retain(|&id| {
+                let has_room = self.cx.peers.get(&id).is_some_and(has_room);
+                has_dealt |= has_room && self.queue.has_work() && self.deal(id);
+                has_room
+            });
+            if !has_dealt {
+                break;
+            }
+        }
+        self.idle.extend(peers);
+    }
+
+    fn deal(&mut self, id: PeerId) -> bool {
+        if self.cx.peers[&id].reputation.rests_until > self.cx.now {
+            return false;
+        }
+        let queue = &mut self.queue;
+        let mut reviewing = queue.reviewing.iter().take(WINDOW).copied();
+        let takes_review = |job: &_| queue.jobs.get_mut(job).is_some_and(|job| job.assign_review(&mut self.cx, id));
+        if let Some(job) = reviewing.find(takes_review) {
+            self.refile(job);
+            return true;
+        }
+        if self.cx.peers[&id].leases.len() >= MAX_LEASES - LEASES_FOR_REVIEWS {
+            return false;
+        }
+        let mut priorities = [3, 2, 1, 0];
+        priorities.sort_by_key(|&priority| queue.passed_over[priority] < MAX_PASSED_OVER[priority]);
+        priorities.into_iter().any(|priority| self.deal_from(priority, id))
+    }
+
+    fn deal_from(&mut self, priority: usize, id: PeerId) -> bool {
+        let (queue, peer) = (&mut self.queue, &self.cx.peers[&id]);
+        let offers = queue.cutting[priority].iter().take(WINDOW).filter_map(|job| {
+            let job = queue.jobs.get_mut(job)?;
+            Some((job.last_turn, job.id, job.offer(&self.cx, peer)?))
+        });
+        let Some((_, job, offer)) = offers.take(JOBS_IN_TURN).min_by_key(|&(last_turn, ..)| last_turn) else {
+            return false;
+        };
+        queue.passed_over[priority] = 0;
+        for lower in 0..priority {
+            let is_waiting = !queue.cutting[lower].is_empty();
+            queue.passed_over[lower] = if is_waiting { queue.passed_over[lower].saturating_add(1) } else { 0 };
+        }
+        queue.jobs.get_mut(&job).expect("it made the offer").cut(&mut self.cx, id, offer);
+        self.refile(job);
+        true
+    }
+}
+
+fn has_room(peer: &Peer) -> bool {
+    let depth = peer.running().count();
+    let is_short = || peer.backlog() < SHORT_BACKLOG + 4 * peer.round_trip.unwrap_or_default();
+    peer.is_present() && peer.leases.len() < MAX_LEASES && (depth < 2 || (depth < MAX_DEPTH && is_short()))
+}

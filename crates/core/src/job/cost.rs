@@ -1,0 +1,180 @@
+//! What a piece costs in time and bytes, and whether it is worth sending at all.
+
+use std::{ops::Range, time::Duration};
+
+use tabswarm_protocol::{ArrayRef, ChunkRef, Hash, PeerId};
+
+use super::Job;
+use crate::{JobPlan, SplitSource, Strategy, context::Context, peer::Peer, ranges::len};
+
+/// The part of a device's peak that a kernel of known arithmetic is taken to reach, until it is timed.
+const ASSUMED_EFFICIENCY: f64 = 0.3;
+/// A peer's first piece may take this long to transfer with no proof that it pays, since it brings the proof.
+const PROBE_TRANSFER_S: f64 = 0.05;
+/// A transfer this short is lost in the link's delay.
+const FREE_TRANSFER_S: f64 = 0.005;
+
+#[derive(Debug)]
+pub(super) struct Costs {
+    /// Names the whole inputs.
+    pub inputs_id: Hash,
+    pub whole_bytes: u64,
+    /// What a peer must hold to run one unit.
+    pub least_input_bytes: u64,
+    part_bytes_per_unit: f64,
+    /// The units and result bytes of the smallest piece answered, and of the largest.
+    results: Option<[(u64, u64); 2]>,
+    /// Until when the coordinator's link is busy with this job's inputs.
+    pub sending_until: Duration,
+    pub kept_local: Option<KeptLocal>,
+}
+
+/// The last time that a peer with no part in the job was passed over.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct KeptLocal {
+    pub peer: PeerId,
+    pub transfer_s: f64,
+    /// `None` if the job ended before this device could be timed.
+    pub compute_s: Option<f64>,
+}
+
+impl Costs {
+    pub fn new(plan: &JobPlan) -> Self {
+        let whole = ArrayRef::whole(plan.task.arrays.iter().flat_map(|array| &array.chunks).copied().collect());
+        let span_bytes = |units: Range<u64>| plan.task.part_spans(units).iter().map(len).sum::<u64>() as f64;
+        let some = plan.task.fit(0..plan.task.units().min(64));
+        let part_bytes_per_unit = match len(&some) {
+            1 => span_bytes(0..1),
+            units => (span_bytes(some) - span_bytes(0..1)) / (units - 1) as f64,
+        };
+        Self {
+            inputs_id: whole.id(),
+            whole_bytes: whole.len_bytes,
+            least_input_bytes: whole.len_bytes + part_bytes(plan, 0..1, |_| true),
+            part_bytes_per_unit,
+            results: None,
+            sending_until: Duration::ZERO,
+            kept_local: None,
+        }
+    }
+
+    pub fn note_result(&mut self, units: u64, bytes: u64) {
+        let [smallest, largest] = self.results.get_or_insert([(units, bytes); 2]);
+        if units <= smallest.0 {
+            *smallest = (units, bytes);
+        }
+        if units >= largest.0 {
+            *largest = (units, bytes);
+        }
+    }
+
+    /// A result's bytes, as those of any piece and those of each unit.
+    pub fn result_line(&self) -> Option<(f64, f64)> {
+        let [(few, few_bytes), (many, many_bytes)] = self.results?.map(|(units, bytes)| (units as f64, bytes as f64));
+        let slope = if many > few { (many_bytes - few_bytes).max(0.0) / (many - few) } else { few_bytes / few };
+        Some(((few_bytes - slope * few).max(0.0), slope))
+    }
+}
+
+/// The bytes of the chunks that `is_counted` picks from the parts of `units`. Parts that are not made yet all count.
+pub(super) fn part_bytes(plan: &JobPlan, units: Range<u64>, is_counted: impl Fn(&ChunkRef) -> bool) -> u64 {
+    let bytes = |(source, span): (&SplitSource, Range<u64>)| match source {
+        SplitSource::Array(array) => chunk_bytes(&array.slice(span), &is_counted),
+        SplitSource::OnDemand => len(&span),
+    };
+    plan.splits.iter().zip(plan.task.part_spans(units)).map(bytes).sum()
+}
+
+pub(super) fn chunk_bytes(array: &ArrayRef, is_counted: impl Fn(&ChunkRef) -> bool) -> u64 {
+    array.chunks.iter().filter(|chunk| is_counted(chunk)).map(|chunk| u64::from(chunk.len_bytes)).sum()
+}
+
+impl Job {
+    pub fn inputs_id(&self) -> Hash {
+        self.costs.inputs_id
+    }
+
+    /// The units a second that one GFLOP/s gives, where the task's arithmetic is known.
+    pub(super) fn nominal_rate(&self) -> Option<f64> {
+        self.plan.task.flops_per_unit().map(|flops| ASSUMED_EFFICIENCY * 1e9 / flops)
+    }
+
+    /// The best guess at the peer's units a second: its own pace once settled, and till then that of the others.
+    pub(super) fn likely_rate(&self, peer: &Peer) -> Option<f64> {
+        let speed = self.shares.get(&peer.id).map(|share| &share.speed);
+        let own = speed.and_then(|speed| speed.rate());
+        if speed.is_some_and(|speed| speed.is_settled) {
+            return own;
+        }
+        let (rate, gflops) = self.totals;
+        let scaled = (rate > 0.0 && gflops > 0.0).then(|| peer.gflops() * rate / gflops);
+        own.into_iter().chain(scaled).reduce(f64::max)
+    }
+
+    /// How long the peer should take over `units`; zero if nothing is known.
+    pub(super) fn likely_seconds(&self, peer: &Peer, units: &Range<u64>) -> f64 {
+        self.likely_rate(peer).map_or(0.0, |rate| len(units) as f64 / rate)
+    }
+
+    /// The bytes that the peer lacks for `units`: of the whole inputs, and of the parts.
+    pub(super) fn missing_bytes(&self, peer: &Peer, units: &Range<u64>) -> (u64, u64) {
+        let is_missing = |chunk: &ChunkRef| !peer.chunks.contains(&chunk.hash);
+        let whole = self.plan.task.arrays.iter().map(|array| chunk_bytes(array, is_missing)).sum();
+        (whole, part_bytes(&self.plan, units.clone(), is_missing))
+    }
+
+    pub(super) fn likely_result_bytes(&self, units: &Range<u64>) -> f64 {
+        match self.costs.result_line() {
+            Some((fixed, slope)) => fixed + slope * len(units) as f64,
+            None => self.plan.task.max_result_bytes(units.clone()) as f64,
+        }
+    }
+
+    /// Whether sending `units` to the peer beats leaving them to this device.
+    pub(super) fn is_worth_sending(&mut self, cx: &Context, peer: &Peer, units: &Range<u64>) -> bool {
+        if peer.is_local() || self.plan.strategy != Strategy::Throughput || self.plan.peers.is_some() {
+            return true;
+        }
+        let Some(local) = cx.trusted_peers().find(|peer| peer.is_local() && self.is_worker(cx, peer)) else {
+            return true;
+        };
+        let (whole_bytes, part_bytes) = self.missing_bytes(peer, units);
+        let users = cx.input_users.get(&self.costs.inputs_id).copied().unwrap_or(1);
+        let piece_bytes = part_bytes as f64 + self.likely_result_bytes(units);
+        let transfer_s = peer.transfer_seconds(whole_bytes as f64 / f64::from(users) + piece_bytes);
+        let is_new = !self.shares.contains_key(&peer.id);
+        if transfer_s < if is_new { PROBE_TRANSFER_S } else { FREE_TRANSFER_S } {
+            return true;
+        }
+
+        let speed = self.shares.get(&local.id).map(|share| &share.speed);
+        let timed = speed.filter(|speed| speed.is_settled || speed.samples >= 3).and_then(|speed| speed.rate());
+        let Some(local_rate) = timed.or(self.nominal_rate().map(|rate| rate * local.gflops())) else {
+            self.note_kept_local(is_new, KeptLocal { peer: peer.id, transfer_s, compute_s: None });
+            return false;
+        };
+        // Each unit must be quicker to move than to compute, and the piece must be back well before the queue is dry.
+        let count = len(units) as f64;
+        let result_bytes = self.costs.result_line().map_or(piece_bytes - part_bytes as f64, |(_, each)| each * count);
+        let moving_s =
+            peer.transfer_seconds((self.costs.part_bytes_per_unit * count).min(part_bytes as f64) + result_bytes);
+        let queued_s =
+            if whole_bytes > 0 { self.costs.sending_until.saturating_sub(cx.now).as_secs_f64() } else { 0.0 };
+        let alone_s = self.uncut_units as f64 / local_rate * cx.queued_jobs.max(1) as f64;
+        let (transfer_s, compute_s) = match () {
+            () if moving_s >= count / local_rate => (moving_s, count / local_rate),
+            () if queued_s + transfer_s >= alone_s / 2.0 => (queued_s + transfer_s, alone_s),
+            () => return true,
+        };
+        self.note_kept_local(is_new, KeptLocal { peer: peer.id, transfer_s, compute_s: Some(compute_s) });
+        false
+    }
+
+    fn note_kept_local(&mut self, is_new: bool, reason: KeptLocal) {
+        // Near the end nothing is worth sending, so the first reason with figures is the telling one.
+        let is_stale = |old: KeptLocal| old.compute_s.is_none() || self.shares.contains_key(&old.peer);
+        if is_new && self.costs.kept_local.is_none_or(is_stale) {
+            self.costs.kept_local = Some(reason);
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! One peer's part in one job.
+
+use std::time::Duration;
+
+use tabswarm_protocol::SwarmError;
+
+use crate::{Lot, PeerReport, ShareStatus, peer::Peer};
+
+/// How much of the earlier pieces a rate remembers. Pieces that overlap finish in bunches, so one alone misleads.
+const RATE_MEMORY: f64 = 0.7;
+
+#[derive(Debug)]
+pub(super) struct Share {
+    /// Its `items` and `pieces` are filled in from the lots at the end.
+    pub report: PeerReport,
+    pub refusal: Option<SwarmError>,
+    /// How many pieces its device has failed on.
+    pub crashes: u32,
+    pub lot: Option<Lot>,
+
+    pub running: u32,
+    /// Results that are neither merged nor thrown out yet.
+    pub pending: u32,
+    pub audited_units: u64,
+    pub unaudited_units: u64,
+
+    /// Where its last piece ended.
+    pub next_unit: Option<u64>,
+    /// Lowered when an append output overflows.
+    pub max_units: u64,
+    pub speed: Speed,
+    /// What it adds to the job's totals: units a second, and GFLOP/s.
+    pub counted: (f64, f64),
+}
+
+impl Share {
+    pub fn new(peer: &Peer) -> Self {
+        Self::from_report(PeerReport {
+            id: peer.id,
+            name: peer.name.clone(),
+            adapter: peer.device.as_ref().map(|device| device.adapter.clone()).unwrap_or_default(),
+            reported_gflops: peer.reported_gflops(),
+            is_local: peer.is_local(),
+            items: 0,
+            pieces: 0,
+            audits: 0,
+            busy_ms: 0.0,
+            status: ShareStatus::Ok,
+        })
+    }
+
+    pub fn from_report(report: PeerReport) -> Self {
+        Self {
+            report,
+            refusal: None,
+            crashes: 0,
+            lot: None,
+            running: 0,
+            pending: 0,
+            audited_units: 0,
+            unaudited_units: 0,
+            next_unit: None,
+            max_units: u64::MAX,
+            speed: Speed::default(),
+            counted: (0.0, 0.0),
+        }
+    }
+
+    /// Whether its results are thrown out.
+    pub fn is_excluded(&self) -> bool {
+        matches!(self.report.status, ShareStatus::Benched | ShareStatus::Rejected)
+    }
+
+    pub fn is_usable(&self) -> bool {
+        !self.is_excluded() && self.refusal.is_none()
+    }
+}
+
+/// A peer's pace on one kernel, as the coordinator's own clock saw it.
+#[derive(Debug, Default)]
+pub(super) struct Speed {
+    units: f64,
+    seconds: f64,
+    pub samples: u32,
+    pub last_units: u64,
+    /// The quickest answer: an upper bound on what a piece costs whatever its size.
+    pub overhead_s: f64,
+    /// Whether `overhead_s` was seen on a piece that could not be smaller.
+    pub has_run_one_unit: bool,
+    /// Whether a piece has been long enough for the rate to show the device and not the delays.
+    pub is_settled: bool,
+}
+
+impl Speed {
+    /// Units a second. Until it is settled, the true rate may be far higher.
+    pub fn rate(&self) -> Option<f64> {
+        (self.samples > 0).then(|| self.units / self.seconds)
+    }
+
+    /// `service` is the part of `turnaround` since the peer's previous answer; `busy` is the peer's own account.
+    pub fn add(&mut self, units: u64, turnaround: Duration, service: Duration, busy: Duration) {
+        let turnaround_s = turnaround.as_secs_f64();
+        // The first piece pays for compiling, and small ones say little about a much larger one.
+        let is_fresh_start = self.samples < 2 || units / 4 > self.last_units;
+        let (memory, least) = if is_fresh_start { (0.0, busy) } else { (RATE_MEMORY, busy / 2) };
+        let seconds = service.max(least).as_secs_f64().max(1e-5);
+        self.units = memory * self.units + units as f64;
+        self.seconds = memory * self.seconds + seconds;
+        self.overhead_s = if self.samples == 0 { turnaround_s } else { self.overhead_s.min(turnaround_s) };
+        self.is_settled |= seconds >= 2.0 * self.overhead_s;
+        self.has_run_one_unit |= units == 1;
+        self.last_units = units;
+        self.samples += 1;
+    }
+
+    /// Starts again from a piece that was still unfinished after `waited`.
+    pub fn note_overdue(&mut self, units: u64, waited: Duration) {
+        if self.samples > 0 {
+            (self.units, self.seconds) = (units as f64, waited.as_secs_f64().max(1.0));
+        }
+    }
+}

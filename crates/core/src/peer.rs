@@ -1,0 +1,280 @@
+//! What the coordinator knows of one peer, across jobs.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use serde::Serialize;
+use tabswarm_protocol::{ChunkRef, DeviceInfo, Hash, JobId, PeerId};
+
+/// The rate assumed of a link until it is measured. Data channels carry 5 to 40 MB/s.
+const ASSUMED_LINK_BYTES_PER_S: f64 = 10e6;
+/// No claim of speed counts for more than the fastest devices do, or so little that it rounds to nothing.
+const BELIEVABLE_GFLOPS: (f64, f64) = (0.01, 200_000.0);
+/// The longest that a peer is left without work after failing.
+const MAX_REST: Duration = Duration::from_secs(120);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum LinkKind {
+    /// The coordinator's own device, which is trusted.
+    Local,
+    Direct,
+    Relay,
+}
+
+/// A linked peer, as the user sees it.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PeerView {
+    pub id: PeerId,
+    pub name: String,
+    /// Empty while it has no device.
+    pub adapter: String,
+    pub is_software: bool,
+    pub reported_gflops: f64,
+    /// Its speed on the last long job, scaled by that of a trusted device or else the typical peer.
+    pub observed_gflops: Option<f64>,
+    pub link: LinkKind,
+    pub round_trip_ms: Option<f64>,
+    pub status: PeerStatus,
+    pub is_trusted: bool,
+    pub history: History,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum PeerStatus {
+    /// It waits for approval.
+    Pending,
+    Idle,
+    Working,
+    Paused,
+    NoDevice,
+    /// It missed a deadline and has said nothing since.
+    Stalled,
+    /// It was proved wrong, and gets no more work.
+    Rejected,
+}
+
+/// A peer's record with this coordinator, over all its links.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct History {
+    /// Pieces that it answered with a result, second opinions included.
+    pub pieces: u64,
+    pub items: u64,
+    /// Errors, missed deadlines and wrong results.
+    pub failures: u64,
+    pub audits_passed: u64,
+    pub busy_ms: f64,
+    /// From assignment to answer.
+    pub mean_piece_ms: f64,
+    /// Bytes of inputs sent to it.
+    pub sent_bytes: u64,
+    /// Bytes of results received from it.
+    pub received_bytes: u64,
+}
+
+/// What outlives a link.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Reputation {
+    pub history: History,
+    pub observed_gflops: Option<f64>,
+    /// Failures since its last result.
+    pub strikes: u32,
+    pub rests_until: Duration,
+    pub is_approved: bool,
+    pub is_convicted: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Admission {
+    AwaitingHello,
+    AwaitingApproval,
+    Admitted,
+}
+
+/// A piece that a peer is running, or whose result it has yet to send.
+#[derive(Debug, Clone)]
+pub(crate) struct Lease {
+    pub job: JobId,
+    pub piece: u64,
+    pub is_running: bool,
+    /// The time that the piece should take, where the peer's rate is known.
+    pub expected: Duration,
+    /// How long the peer may show no progress; `None` while the next move is the coordinator's.
+    pub patience: Option<Duration>,
+    pub since: Duration,
+    /// The bytes of its parts, and of the task's whole arrays.
+    pub input_bytes: (u64, u64),
+}
+
+#[derive(Debug)]
+pub(crate) struct Peer {
+    pub id: PeerId,
+    pub link: LinkKind,
+    pub is_trusted: bool,
+    pub admission: Admission,
+    pub name: String,
+    pub device: Option<DeviceInfo>,
+    pub memory_bytes: u64,
+    pub is_paused: bool,
+    pub is_stalled: bool,
+    pub reputation: Reputation,
+    pub leases: BTreeMap<u64, Lease>,
+    pub last_answer_at: Duration,
+    pub pinged_at: Option<Duration>,
+    pub round_trip: Option<Duration>,
+    /// The jobs whose tasks it knows.
+    pub tasks: BTreeSet<JobId>,
+    /// The chunks that it has or that are on their way.
+    pub chunks: BTreeSet<Hash>,
+    /// The sizes of those on their way.
+    pub unacknowledged: BTreeMap<Hash, u32>,
+    /// The chunks of results that it owes, with their leases.
+    pub owed: Vec<(ChunkRef, u64)>,
+    /// When a chunk last crossed the link, or the link last went from idle to busy.
+    pub last_transfer_at: Duration,
+    link_bytes: f64,
+    link_seconds: f64,
+}
+
+impl Peer {
+    pub fn new(id: PeerId, link: LinkKind, is_trusted: bool, reputation: Reputation) -> Self {
+        Self {
+            id,
+            link,
+            is_trusted,
+            admission: Admission::AwaitingHello,
+            name: String::new(),
+            device: None,
+            memory_bytes: 0,
+            is_paused: false,
+            is_stalled: false,
+            reputation,
+            leases: BTreeMap::new(),
+            last_answer_at: Duration::ZERO,
+            pinged_at: None,
+            round_trip: None,
+            tasks: BTreeSet::new(),
+            chunks: BTreeSet::new(),
+            unacknowledged: BTreeMap::new(),
+            owed: Vec::new(),
+            last_transfer_at: Duration::ZERO,
+            link_bytes: ASSUMED_LINK_BYTES_PER_S / 10.0,
+            link_seconds: 0.1,
+        }
+    }
+
+    /// Whether it could be given work now or after a rest.
+    pub fn is_present(&self) -> bool {
+        self.is_admitted()
+            && self.device.is_some()
+            && !(self.is_paused || self.is_stalled || self.reputation.is_convicted)
+    }
+
+    pub fn is_admitted(&self) -> bool {
+        self.admission == Admission::Admitted
+    }
+
+    pub fn vendor(&self) -> &str {
+        self.device.as_ref().map_or("", |device| &device.vendor)
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.link == LinkKind::Local
+    }
+
+    pub fn running(&self) -> impl Iterator<Item = &Lease> {
+        self.leases.values().filter(|lease| lease.is_running)
+    }
+
+    /// How long the pieces that it holds should take.
+    pub fn backlog(&self) -> Duration {
+        self.running().map(|lease| lease.expected).sum()
+    }
+
+    pub fn reported_gflops(&self) -> f64 {
+        self.device.as_ref().map_or(0.0, |device| device.gflops)
+    }
+
+    /// What sizes its first piece of a job: its own word, until it has been seen to work.
+    pub fn gflops(&self) -> f64 {
+        let gflops = self.reputation.observed_gflops.unwrap_or_else(|| self.reported_gflops());
+        gflops.max(BELIEVABLE_GFLOPS.0).min(BELIEVABLE_GFLOPS.1)
+    }
+
+    pub fn transfer_seconds(&self, bytes: f64) -> f64 {
+        if self.is_local() { 0.0 } else { bytes * self.link_seconds / self.link_bytes }
+    }
+
+    /// Notes a chunk that crossed the link. A small one times the link's delay, not its rate.
+    pub fn note_transfer(&mut self, now: Duration, len_bytes: u32) {
+        if len_bytes >= 256 << 10 {
+            self.link_bytes = 0.8 * self.link_bytes + f64::from(len_bytes);
+            self.link_seconds = 0.8 * self.link_seconds + (now - self.last_transfer_at).as_secs_f64();
+        }
+        self.last_transfer_at = now;
+    }
+
+    /// Call before adding to `unacknowledged` or `owed`.
+    pub fn begin_transfer(&mut self, now: Duration) {
+        if self.unacknowledged.is_empty() && self.owed.is_empty() {
+            self.last_transfer_at = now;
+        }
+    }
+
+    pub fn note_answer(&mut self, now: Duration, items: u64, turnaround: Duration, busy: Duration) {
+        self.last_answer_at = now;
+        self.reputation.strikes = 0;
+        let history = &mut self.reputation.history;
+        history.pieces += 1;
+        history.items = history.items.saturating_add(items);
+        history.busy_ms += milliseconds(busy);
+        history.mean_piece_ms += (milliseconds(turnaround) - history.mean_piece_ms) / history.pieces as f64;
+    }
+
+    /// Counts a failure. Each in a row doubles the time without work.
+    pub fn strike(&mut self, now: Duration) {
+        let reputation = &mut self.reputation;
+        reputation.history.failures += 1;
+        reputation.rests_until = now + (Duration::from_millis(250) * (1 << reputation.strikes.min(10))).min(MAX_REST);
+        reputation.strikes += 1;
+    }
+
+    pub fn view(&self) -> PeerView {
+        let status = match () {
+            () if self.admission != Admission::Admitted => PeerStatus::Pending,
+            () if self.reputation.is_convicted => PeerStatus::Rejected,
+            () if self.is_stalled => PeerStatus::Stalled,
+            () if self.is_paused => PeerStatus::Paused,
+            () if self.device.is_none() => PeerStatus::NoDevice,
+            () if self.running().next().is_some() => PeerStatus::Working,
+            () => PeerStatus::Idle,
+        };
+        PeerView {
+            id: self.id,
+            name: self.name.clone(),
+            adapter: self.device.as_ref().map(|device| device.adapter.clone()).unwrap_or_default(),
+            is_software: self.device.as_ref().is_some_and(|device| device.is_software),
+            reported_gflops: self.reported_gflops(),
+            observed_gflops: self.reputation.observed_gflops,
+            link: self.link,
+            round_trip_ms: self.round_trip.map(milliseconds),
+            status,
+            is_trusted: self.is_trusted,
+            history: self.reputation.history,
+        }
+    }
+}
+
+pub(crate) fn milliseconds(duration: Duration) -> f64 {
+    duration.as_secs_f64() * 1e3
+}
+
+/// An estimate as a duration, capped at a day so that sums and multiples of it cannot overflow.
+pub(crate) fn seconds(estimate: f64) -> Duration {
+    Duration::try_from_secs_f64(estimate.min(86_400.0)).unwrap_or_default()
+}

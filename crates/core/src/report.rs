@@ -1,0 +1,160 @@
+//! What the coordinator tells its user about a job. These serialise as the JavaScript API shows them.
+
+use std::{fmt, ops::Range};
+
+use serde::{Deserialize, Serialize};
+use tabswarm_protocol::PeerId;
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Progress {
+    /// It falls when a cheat's work is undone.
+    pub fraction: f64,
+    pub done_items: u64,
+    pub total_items: u64,
+    pub waiting: Option<Waiting>,
+}
+
+/// Why a job stands still. It displays as a sentence for the user.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Waiting {
+    /// For the jobs in `after`.
+    Jobs,
+    /// For any peer that can take a share.
+    Peers,
+    /// For a further peer, to replicate a piece or settle a dispute.
+    SecondOpinion,
+}
+
+impl fmt::Display for Waiting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Jobs => "waiting for the jobs that it comes after",
+            Self::Peers => "waiting for a peer that can run it; open the join link in a browser with WebGPU",
+            Self::SecondOpinion => "waiting for another peer to confirm a result; open the join link on another device",
+        })
+    }
+}
+
+/// One attempt at one piece, told once its fate is known.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PieceRecord {
+    pub peer: PeerId,
+    pub units: Range<u64>,
+    pub items: u64,
+    /// When it was assigned, since the job was submitted.
+    pub start_ms: f64,
+    /// When it was answered or given up.
+    pub end_ms: f64,
+    pub kind: PieceKind,
+    pub outcome: PieceOutcome,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum PieceKind {
+    Work,
+    /// Work that an earlier attempt did not deliver.
+    Retry,
+    /// A second opinion: an audit, a replica, or the settling of a dispute.
+    Audit,
+    /// A race against a straggler.
+    Duplicate,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum PieceOutcome {
+    /// Its result was merged, or confirmed the one that was.
+    Accepted,
+    /// Its result was wrong, or came from a peer that was caught.
+    Rejected,
+    /// The peer reported an error.
+    Failed,
+    /// The peer left, or missed its deadline.
+    Lost,
+    /// It was no longer needed, or the volunteer paused.
+    Cancelled,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub elapsed_ms: f64,
+    pub items: u64,
+    /// How many pieces the result is made of.
+    pub pieces: u64,
+    /// The items that came from a checkpoint.
+    pub restored_items: u64,
+    /// Everyone who was given a piece.
+    pub peers: Vec<PeerReport>,
+    pub verification: Verification,
+    /// Why peers that could have helped were given nothing.
+    pub stayed_local: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PeerReport {
+    pub id: PeerId,
+    pub name: String,
+    pub adapter: String,
+    pub reported_gflops: f64,
+    /// Whether this is the coordinator's own device.
+    pub is_local: bool,
+    /// Accepted work. Over all peers it adds up to the job's items.
+    pub items: u64,
+    pub pieces: u64,
+    /// Second opinions that it gave.
+    pub audits: u64,
+    /// Its own account, capped by what the coordinator saw.
+    pub busy_ms: f64,
+    pub status: ShareStatus,
+}
+
+/// How a peer's part in a job ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ShareStatus {
+    Ok,
+    /// Its accepted work stands.
+    Left,
+    /// It would not or could not run the kernel.
+    Refused,
+    /// Its results were set aside for this job, with no proof that it cheated.
+    Benched,
+    /// It was proved wrong, and gets no more work from this swarm.
+    Rejected,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Verification {
+    pub verdict: Verdict,
+    /// The fraction of untrusted peers' pieces in the result that were audited, replicated or proved.
+    pub audit_rate: f64,
+    /// Work that peers finished beyond the job itself, as a fraction of the job.
+    pub extra_work: f64,
+    /// The peers whose results were thrown out: those rejected and those benched.
+    pub rejected_peers: Vec<PeerId>,
+    /// With `confidence`, no more than this fraction of the items lies in wrong pieces, whoever colluded.
+    pub max_wrong_fraction: f64,
+    /// The same bound, in pieces.
+    pub max_wrong_pieces: u64,
+    pub confidence: f64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    /// Trusted devices did the work or its audits, and the bits were equal.
+    Exact,
+    /// The same within the tolerance, or every piece passed a proof.
+    Tolerance,
+    /// Untrusted peers did some of the rechecking.
+    PeerChecked,
+    /// Verification was off, or there was nobody to recheck.
+    Unverified,
+}

@@ -1,0 +1,119 @@
+//! What goes into a worker and what comes out.
+
+use std::{ops::Range, sync::Arc, time::Duration};
+
+use serde::Serialize;
+use tabswarm_protocol::{ArrayRef, ChunkRef, DeviceInfo, Hash, Message, PieceError, SwarmError, Task};
+
+#[derive(Debug, Clone)]
+pub struct WorkerOptions {
+    /// Shown to the coordinator.
+    pub name: String,
+    /// The most bytes of inputs that are kept. Results that wait to be pulled may take as much again.
+    pub memory_bytes: u64,
+    /// How many pieces are with the device at once, so that it works while one is read back.
+    pub max_runs: usize,
+    /// The only shaders that may run, by the BLAKE3 hash of their text. The built-in matrix product always may.
+    pub allowed_kernels: Option<Vec<Hash>>,
+    /// Whether this is the coordinator's own device, which gives its owner's kernels a second chance.
+    pub is_local: bool,
+}
+
+impl Default for WorkerOptions {
+    fn default() -> Self {
+        Self { name: String::new(), memory_bytes: 1 << 30, max_runs: 2, allowed_kernels: None, is_local: false }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RunId(pub u64);
+
+#[derive(Debug)]
+pub enum WorkerEvent {
+    /// There is a new link to the coordinator. The chunk cache outlives links; nothing else does.
+    Linked,
+    Unlinked,
+    /// Any decoded message but a chunk.
+    Received(Message),
+    /// A chunk from the coordinator is now in the store. Every one is taken, and released at once if unwanted.
+    ChunkStored(ChunkRef),
+    DeviceOpened(DeviceInfo),
+    /// The runs that it had must still be finished, with [`PieceError::Device`].
+    DeviceLost,
+    Paused,
+    Resumed,
+    /// Answers every [`WorkerAction::Run`], cancelled or not.
+    RunFinished {
+        run: RunId,
+        outcome: Result<RunOutput, PieceError>,
+    },
+}
+
+#[derive(Debug, Clone)]
+pub struct RunOutput {
+    /// Whole chunks as `chunks_of` cuts them, now in the store.
+    pub result: ArrayRef,
+    /// How long the device worked on it.
+    pub busy: Duration,
+}
+
+/// One piece for the device. Its arrays' chunks stay in the store until it is finished.
+#[derive(Debug, Clone)]
+pub struct Run {
+    pub id: RunId,
+    /// The same for runs of one task, and never used for another, so what is prepared can be kept under it.
+    pub task_key: u64,
+    /// It is valid, and the device meets the needs that it states.
+    pub task: Arc<Task>,
+    /// A piece of the task.
+    pub units: Range<u64>,
+    /// One for each of [`Task::part_spans`], and no longer than it.
+    pub parts: Vec<ArrayRef>,
+}
+
+#[derive(Debug)]
+pub enum WorkerAction {
+    /// On the lane that [`Message::is_bulk`] names.
+    Send(Message),
+    /// As a [`Message::Chunk`]. It is in the store when this is polled; the next action may release it.
+    SendChunk(Hash),
+    ReleaseChunk(Hash),
+    Run(Run),
+    /// Finish this run as soon as can be.
+    CancelRun(RunId),
+    /// No more runs will have this `task_key`.
+    ForgetTask(u64),
+    /// Close the link and do not reconnect: the coordinator dismissed this worker, or broke the protocol.
+    Leave(SwarmError),
+    /// [`Worker::view`](crate::Worker::view) has changed.
+    ViewChanged,
+}
+
+/// What a volunteer is shown.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkerView {
+    pub status: WorkerStatus,
+    pub coordinator_name: Option<String>,
+    /// The name of the job that it holds pieces of.
+    pub job_name: Option<String>,
+    pub pieces: u64,
+    pub items: u64,
+    pub busy_ms: f64,
+    pub cached_bytes: u64,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum WorkerStatus {
+    /// It has no link, or no answer yet.
+    #[default]
+    Connecting,
+    AwaitingApproval,
+    Idle,
+    Working,
+    Paused,
+    NoDevice,
+    /// The coordinator found one of its results wrong.
+    Rejected,
+}

@@ -1,0 +1,346 @@
+//! The state machine of a peer that lends its device. It believes nothing that the coordinator sends.
+
+mod cache;
+mod interface;
+mod tasks;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use tabswarm_protocol::{
+    ArrayRef, ChunkRef, DeviceInfo, ErrorCode, JobId, LeaseId, Message, PieceError, SwarmError,
+    limits::MAX_NAME_BYTES,
+    message::{MAX_ERROR_BYTES, MAX_LEASES, MAX_TASKS, SMALL_RESULT_BYTES, clip},
+};
+
+pub use self::interface::{Run, RunId, RunOutput, WorkerAction, WorkerEvent, WorkerOptions, WorkerStatus, WorkerView};
+use self::{
+    cache::{Cache, total_bytes},
+    tasks::Tasks,
+};
+use crate::peer::milliseconds;
+
+#[derive(Debug)]
+pub struct Worker {
+    options: WorkerOptions,
+    link: Link,
+    device: Option<DeviceInfo>,
+    /// How often a device has been opened.
+    openings: u64,
+    is_paused: bool,
+    tasks: Tasks,
+    cache: Cache,
+    /// Pieces that wait for their inputs or for the device, in the order that they came.
+    waiting: Vec<Piece>,
+    running: Vec<Piece>,
+    /// Large results that wait to be pulled.
+    results: BTreeMap<LeaseId, (JobId, ArrayRef)>,
+    last_run: u64,
+    view: WorkerView,
+    has_view_changed: bool,
+    actions: VecDeque<WorkerAction>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Link {
+    None,
+    Greeted,
+    AwaitingApproval,
+    Admitted,
+    Rejected,
+}
+
+#[derive(Debug)]
+struct Piece {
+    /// `None` once nobody waits for the answer.
+    lease: Option<LeaseId>,
+    job: JobId,
+    run: Run,
+    inputs: BTreeSet<ChunkRef>,
+    opening: u64,
+}
+
+impl Worker {
+    pub fn new(mut options: WorkerOptions) -> Self {
+        options.name = clip(options.name, MAX_NAME_BYTES);
+        options.max_runs = options.max_runs.max(1);
+        Self {
+            options,
+            link: Link::None,
+            device: None,
+            openings: 0,
+            is_paused: false,
+            tasks: Tasks::default(),
+            cache: Cache::default(),
+            waiting: Vec::new(),
+            running: Vec::new(),
+            results: BTreeMap::new(),
+            last_run: 0,
+            view: WorkerView::default(),
+            has_view_changed: false,
+            actions: VecDeque::new(),
+        }
+    }
+
+    pub fn handle_event(&mut self, event: WorkerEvent) {
+        match event {
+            WorkerEvent::Linked => {
+                self.unlink();
+                self.link = Link::Greeted;
+                self.send(Message::Hello {
+                    name: self.options.name.clone(),
+                    device: self.device.clone(),
+                    is_paused: self.is_paused,
+                    memory_bytes: self.options.memory_bytes,
+                    cached: self.cache.hashes(),
+                });
+            }
+            WorkerEvent::Unlinked => self.unlink(),
+            WorkerEvent::Received(message) => self.on_message(message),
+            WorkerEvent::ChunkStored(chunk) => self.on_chunk(chunk),
+            WorkerEvent::DeviceOpened(device) => {
+                let [adapter, vendor] = [device.adapter, device.vendor].map(|name| clip(name, MAX_NAME_BYTES));
+                let gflops = if device.gflops.is_finite() { device.gflops.max(0.0) } else { 0.0 };
+                self.device = Some(DeviceInfo { adapter, vendor, gflops, ..device });
+                self.openings += 1;
+                self.send(Message::Device(self.device.clone()));
+            }
+            WorkerEvent::DeviceLost => {
+                self.device = None;
+                self.send(Message::Device(None));
+            }
+            WorkerEvent::Paused => {
+                self.is_paused = true;
+                self.send(Message::Paused(true));
+                for lease in self.running.iter().filter_map(|piece| piece.lease).collect::<Vec<_>>() {
+                    self.cancel(|id, _| id == lease);
+                    self.decline(lease, PieceError::Cancelled);
+                }
+            }
+            WorkerEvent::Resumed => {
+                self.is_paused = false;
+                self.send(Message::Paused(false));
+            }
+            WorkerEvent::RunFinished { run, outcome } => self.on_finished(run, outcome),
+        }
+        self.start_runs();
+        self.refresh_view();
+    }
+
+    pub fn poll_action(&mut self) -> Option<WorkerAction> {
+        let changed = || std::mem::take(&mut self.has_view_changed).then_some(WorkerAction::ViewChanged);
+        self.actions.pop_front().or_else(changed)
+    }
+
+    pub fn view(&self) -> WorkerView {
+        self.view.clone()
+    }
+
+    fn on_message(&mut self, message: Message) {
+        match message {
+            _ if self.link == Link::None => {}
+            Message::Dismiss(error) => self.leave(error),
+            Message::AwaitApproval if self.link == Link::Greeted => self.link = Link::AwaitingApproval,
+            Message::Welcome { name } if self.link < Link::Admitted => {
+                (self.link, self.view.coordinator_name) = (Link::Admitted, Some(name));
+            }
+            _ if self.link < Link::Admitted => self.leave_over("sent work before a welcome"),
+            Message::Rejected => self.link = Link::Rejected,
+            Message::Ping => self.send(Message::Pong),
+            Message::Task { job, name, task } => {
+                self.forget(job);
+                if self.tasks.known.len() >= MAX_TASKS || !task.is_valid() {
+                    return self.leave_over("sent an invalid task, or too many");
+                }
+                self.tasks.learn(job, name, task, &self.options);
+            }
+            Message::Assign { lease, job, units, parts } => self.on_assign(lease, job, units, parts),
+            Message::Pull(lease) => {
+                if let Some((_, result)) = self.results.remove(&lease) {
+                    self.send_result(&result);
+                }
+            }
+            Message::Cancel(lease) => self.cancel(|id, _| id == lease),
+            Message::Forget(job) => self.forget(job),
+            _ => self.leave_over("sent a message out of turn"),
+        }
+    }
+
+    fn on_assign(&mut self, lease: LeaseId, job: JobId, units: std::ops::Range<u64>, parts: Vec<ArrayRef>) {
+        let held = || self.pieces().filter_map(|piece| piece.lease).chain(self.results.keys().copied());
+        if held().count() >= MAX_LEASES || held().any(|other| other == lease) {
+            return self.leave_over("assigned too many pieces, or one twice");
+        }
+        let Some(known) = self.tasks.known.get(&job).filter(|known| known.has_piece(&units, &parts)) else {
+            return self.leave_over("assigned a piece that is not part of a task");
+        };
+        let inputs: BTreeSet<_> = known.task.arrays.iter().chain(&parts).flat_map(|a| &a.chunks).copied().collect();
+        let (needed_bytes, limit_bytes) = (total_bytes(inputs.iter()), self.options.memory_bytes);
+        self.last_run += 1;
+        let run = Run { id: RunId(self.last_run), task_key: known.key, task: known.task.clone(), units, parts };
+        if needed_bytes > limit_bytes {
+            let message = format!(
+                "a piece needs {needed_bytes} bytes of inputs and a volunteer offers {limit_bytes}; wrap large inputs \
+                 in `split()`"
+            );
+            self.decline(lease, PieceError::Refused(SwarmError::new(ErrorCode::NoCapablePeer, message)));
+        } else if self.cache.pin(&inputs, limit_bytes) {
+            self.waiting.push(Piece { lease: Some(lease), job, run, inputs, opening: 0 });
+        } else {
+            self.decline(lease, PieceError::Cancelled);
+        }
+    }
+
+    fn on_chunk(&mut self, chunk: ChunkRef) {
+        // A chunk may overtake the welcome and the assignment, which take the other lane.
+        if self.link == Link::None || !self.cache.insert(chunk) {
+            self.actions.push_back(WorkerAction::ReleaseChunk(chunk.hash));
+        }
+        self.send(Message::Stored(chunk.hash));
+        let evicted = self.cache.evict(self.options.memory_bytes);
+        if !evicted.is_empty() {
+            self.actions.extend(evicted.iter().copied().map(WorkerAction::ReleaseChunk));
+            self.send(Message::Evicted(evicted));
+        }
+    }
+
+    /// Starts the waiting pieces that can start, and gives back those that never will.
+    fn start_runs(&mut self) {
+        let mut index = 0;
+        while let Some(piece) = self.waiting.get(index) {
+            let error = match &self.device {
+                Some(device) if !self.is_paused => self.tasks.refusal(piece.job, device).map(PieceError::Refused),
+                _ => Some(PieceError::Cancelled),
+            };
+            let result_bytes: u64 = self.results.values().map(|(_, result)| result.len_bytes).sum();
+            let has_room = self.running.len() < self.options.max_runs && result_bytes <= self.options.memory_bytes;
+            if let Some((error, lease)) = error.zip(piece.lease) {
+                self.cancel(|id, _| id == lease);
+                self.decline(lease, error);
+            } else if has_room && piece.inputs.iter().all(|chunk| self.cache.contains(chunk)) {
+                let piece = Piece { opening: self.openings, ..self.waiting.remove(index) };
+                self.actions.push_back(WorkerAction::Run(piece.run.clone()));
+                self.running.push(piece);
+            } else {
+                index += 1;
+            }
+        }
+    }
+
+    fn on_finished(&mut self, run: RunId, outcome: Result<RunOutput, PieceError>) {
+        let piece = self.running.extract_if(.., |piece| piece.run.id == run).next();
+        if let Some(Piece { run, inputs, opening, .. }) = &piece {
+            self.cache.unpin(inputs);
+            if let Err(error) = &outcome {
+                self.tasks.note_failure(run.task_key, &run.task, error, *opening, self.options.is_local);
+            }
+        }
+        match (piece, outcome) {
+            (Some(Piece { lease: Some(lease), job, run, .. }), Ok(RunOutput { result, busy })) => {
+                self.view.pieces += 1;
+                self.view.items = self.view.items.saturating_add(run.task.items_in(run.units));
+                self.view.busy_ms += milliseconds(busy);
+                self.has_view_changed = true;
+                self.send(Message::Done { lease, result: result.clone(), busy });
+                if result.len_bytes <= SMALL_RESULT_BYTES {
+                    self.send_result(&result);
+                } else {
+                    self.results.insert(lease, (job, result));
+                }
+            }
+            (Some(Piece { lease: Some(lease), .. }), Err(error)) => self.decline(lease, error),
+            (_, Ok(output)) => self.release(&output.result),
+            (_, Err(_)) => {}
+        }
+    }
+
+    /// Drops the leases that `is_meant` picks, at whatever stage they are.
+    fn cancel(&mut self, is_meant: impl Fn(LeaseId, JobId) -> bool) {
+        let has_lease = |piece: &Piece| piece.lease.is_some_and(|lease| is_meant(lease, piece.job));
+        for piece in self.waiting.extract_if(.., |piece| has_lease(piece)) {
+            self.cache.unpin(&piece.inputs);
+        }
+        for piece in self.running.iter_mut().filter(|piece| has_lease(piece)) {
+            piece.lease = None;
+            self.actions.push_back(WorkerAction::CancelRun(piece.run.id));
+        }
+        for (lease, (job, result)) in std::mem::take(&mut self.results) {
+            if is_meant(lease, job) {
+                self.release(&result);
+            } else {
+                self.results.insert(lease, (job, result));
+            }
+        }
+    }
+
+    fn forget(&mut self, job: JobId) {
+        self.cancel(|_, owner| owner == job);
+        if let Some(known) = self.tasks.known.remove(&job) {
+            self.actions.push_back(WorkerAction::ForgetTask(known.key));
+        }
+    }
+
+    fn unlink(&mut self) {
+        self.link = Link::None;
+        while let Some((&job, _)) = self.tasks.known.first_key_value() {
+            self.forget(job);
+        }
+    }
+
+    fn leave(&mut self, error: SwarmError) {
+        self.unlink();
+        self.actions.push_back(WorkerAction::Leave(error));
+    }
+
+    fn leave_over(&mut self, fault: &str) {
+        let message = format!("the coordinator {fault}; check that it runs the same tabswarm");
+        self.leave(SwarmError::new(ErrorCode::ProtocolViolation, message));
+    }
+
+    fn decline(&mut self, lease: LeaseId, mut error: PieceError) {
+        if let PieceError::Overflow(inner)
+        | PieceError::Kernel(inner)
+        | PieceError::Refused(inner)
+        | PieceError::Device(inner) = &mut error
+        {
+            inner.message = clip(std::mem::take(&mut inner.message), MAX_ERROR_BYTES);
+        }
+        self.send(Message::Failed { lease, error });
+    }
+
+    fn send(&mut self, message: Message) {
+        if self.link != Link::None {
+            self.actions.push_back(WorkerAction::Send(message));
+        }
+    }
+
+    fn send_result(&mut self, result: &ArrayRef) {
+        self.actions.extend(result.chunks.iter().map(|chunk| WorkerAction::SendChunk(chunk.hash)));
+        self.release(result);
+    }
+
+    fn release(&mut self, result: &ArrayRef) {
+        self.actions.extend(result.chunks.iter().map(|chunk| WorkerAction::ReleaseChunk(chunk.hash)));
+    }
+
+    fn pieces(&self) -> impl Iterator<Item = &Piece> {
+        self.running.iter().chain(&self.waiting)
+    }
+
+    fn refresh_view(&mut self) {
+        let job = self.pieces().filter(|piece| piece.lease.is_some()).find_map(|p| self.tasks.known.get(&p.job));
+        let status = match self.link {
+            Link::Rejected => WorkerStatus::Rejected,
+            _ if self.is_paused => WorkerStatus::Paused,
+            Link::None | Link::Greeted => WorkerStatus::Connecting,
+            Link::AwaitingApproval => WorkerStatus::AwaitingApproval,
+            Link::Admitted if self.device.is_none() => WorkerStatus::NoDevice,
+            Link::Admitted if job.is_some() => WorkerStatus::Working,
+            Link::Admitted => WorkerStatus::Idle,
+        };
+        let (view, job_name, cached_bytes) = (&self.view, job.map(|job| &job.name), self.cache.stored_bytes);
+        if (view.status, view.job_name.as_ref(), view.cached_bytes) != (status, job_name, cached_bytes) {
+            (self.view.status, self.view.job_name, self.view.cached_bytes) = (status, job_name.cloned(), cached_bytes);
+            self.has_view_changed = true;
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! The tasks that a worker knows, and what it will not run.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    ops::Range,
+    sync::Arc,
+};
+
+use tabswarm_protocol::{ArrayRef, DeviceInfo, ErrorCode, Hash, JobId, PieceError, SwarmError, Task, Work};
+
+use super::WorkerOptions;
+use crate::ranges::len;
+
+/// How many harmful kernels are remembered. A coordinator can always make a new one, so more would not help.
+const MAX_BANNED_KERNELS: usize = 256;
+
+#[derive(Debug)]
+pub(super) struct KnownTask {
+    pub key: u64,
+    pub name: String,
+    pub task: Arc<Task>,
+    kernel: Option<Hash>,
+    refusal: Option<SwarmError>,
+    /// The opening of the device that it last brought down.
+    crashed_opening: Option<u64>,
+}
+
+impl KnownTask {
+    /// Whether `units` and `parts` are a piece of the task.
+    pub fn has_piece(&self, units: &Range<u64>, parts: &[ArrayRef]) -> bool {
+        let task = &self.task;
+        !units.is_empty()
+            && units.end <= task.units()
+            && (matches!(task.work, Work::Shader(_)) || task.fit(units.clone()) == *units)
+            && {
+                let spans = task.part_spans(units.clone());
+                spans.len() == parts.len()
+                    && spans.iter().zip(parts).all(|(span, part)| part.is_well_formed() && part.len_bytes <= len(span))
+            }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Tasks {
+    pub known: BTreeMap<JobId, KnownTask>,
+    banned: VecDeque<(Hash, SwarmError)>,
+    last_key: u64,
+}
+
+impl Tasks {
+    pub fn learn(&mut self, job: JobId, name: String, task: Arc<Task>, options: &WorkerOptions) {
+        let kernel = match &task.work {
+            Work::Shader(shader) => Some(Hash::of(shader.wgsl.as_bytes())),
+            Work::Matmul(_) => None,
+        };
+        let is_unlisted = |kernel: &Hash| options.allowed_kernels.as_ref().is_some_and(|list| !list.contains(kernel));
+        let refusal = kernel.filter(is_unlisted).map(|kernel| {
+            let message = format!("a volunteer runs only the kernels that it lists; ask it to list {kernel}");
+            SwarmError::new(ErrorCode::NoCapablePeer, message)
+        });
+        self.last_key += 1;
+        self.known.insert(job, KnownTask { key: self.last_key, name, task, kernel, refusal, crashed_opening: None });
+    }
+
+    /// Why the job's pieces are not run on `device`, if they are not.
+    pub fn refusal(&self, job: JobId, device: &DeviceInfo) -> Option<SwarmError> {
+        let known = self.known.get(&job)?;
+        let ban = self.banned.iter().find(|(kernel, _)| Some(*kernel) == known.kernel).map(|(_, error)| error);
+        known.refusal.as_ref().or(ban).cloned().or_else(|| {
+            let needs = &known.task.needs;
+            (!needs.is_met_by(device)).then(|| {
+                let message = format!("the job needs {}; ask less of the device", needs.lacking(device).join(", "));
+                SwarmError::new(ErrorCode::NoCapablePeer, message)
+            })
+        })
+    }
+
+    /// Draws the consequences of a failed run, made on the device's `opening`-th opening.
+    pub fn note_failure(&mut self, task_key: u64, kernel: &Task, error: &PieceError, opening: u64, is_local: bool) {
+        let mut known = self.known.values_mut().find(|known| known.key == task_key);
+        let (error, is_harmful) = match error {
+            PieceError::Refused(error) => (error, false),
+            PieceError::Kernel(error) if error.code == ErrorCode::KernelOverrun => (error, true),
+            PieceError::Device(error) => {
+                // Devices are also lost to sleep and driver updates, and the owner has no one else to ask.
+                let first_crash = known.as_mut().map(|known| *known.crashed_opening.get_or_insert(opening));
+                if is_local && first_crash == Some(opening) {
+                    return;
+                }
+                (error, true)
+            }
+            _ => return,
+        };
+        if let Some(known) = known {
+            known.refusal = Some(error.clone());
+        }
+        if let Work::Shader(shader) = &kernel.work
+            && is_harmful
+            && !is_local
+        {
+            let message = format!("a volunteer will not run this kernel again until it rejoins, because: {error}");
+            self.banned.push_front((Hash::of(shader.wgsl.as_bytes()), SwarmError { message, ..error.clone() }));
+            self.banned.truncate(MAX_BANNED_KERNELS);
+        }
+    }
+}
