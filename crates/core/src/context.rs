@@ -11,6 +11,11 @@ use tabswarm_protocol::{ChunkRef, Hash, JobId, LeaseId, Message, PeerId, message
 
 use crate::{Action, CoordinatorOptions, peer::Peer};
 
+/// The least and most chunks on their way to one peer. The driver holds a copy of each.
+const WINDOW_CHUNKS: (usize, usize) = (2, 8);
+/// What all peers' windows should add up to.
+const ALL_WINDOWS_CHUNKS: usize = 256;
+
 #[derive(Debug)]
 pub(crate) struct Context {
     pub now: Duration,
@@ -89,16 +94,28 @@ impl Context {
         self.trusted.iter().map(|id| &self.peers[id])
     }
 
-    /// Sends those of `chunks` that the peer is not known to have, and says whether there were any.
-    pub fn push_chunks<'a>(&mut self, id: PeerId, chunks: impl Iterator<Item = &'a ChunkRef>) -> bool {
+    /// Queues those of a lease's `chunks` that the peer is not known to have, and says whether that added any.
+    pub fn push_chunks<'a>(&mut self, id: PeerId, lease: u64, chunks: impl Iterator<Item = &'a ChunkRef>) -> bool {
         let Some(peer) = self.peers.get_mut(&id) else { return false };
         // Only a peer that hides its evictions gets here, and forgetting costs no more than sending again.
-        if peer.chunks.len().max(peer.unacknowledged.len()) > 2 * MAX_CACHED_CHUNKS {
+        if peer.chunks.len() > 2 * MAX_CACHED_CHUNKS {
             peer.chunks.clear();
-            peer.unacknowledged.clear();
         }
-        let actions_before = self.actions.len();
-        for chunk in chunks {
+        let Some(lease) = peer.leases.get_mut(&lease) else { return false };
+        let unsent: VecDeque<_> = chunks.filter(|chunk| !peer.chunks.contains(&chunk.hash)).copied().collect();
+        let has_more = unsent.len() > lease.unsent.len();
+        lease.unsent = unsent;
+        self.send_chunks(id);
+        has_more
+    }
+
+    /// Sends queued chunks, oldest lease first, as far as the window allows.
+    pub fn send_chunks(&mut self, id: PeerId) {
+        let window = (ALL_WINDOWS_CHUNKS / self.peers.len().max(1)).clamp(WINDOW_CHUNKS.0, WINDOW_CHUNKS.1);
+        let Some(peer) = self.peers.get_mut(&id) else { return };
+        while peer.unacknowledged.len() < window
+            && let Some(chunk) = peer.leases.values_mut().find_map(|lease| lease.unsent.pop_front())
+        {
             if peer.chunks.insert(chunk.hash) {
                 peer.begin_transfer(self.now);
                 peer.unacknowledged.insert(chunk.hash, chunk.len_bytes);
@@ -106,7 +123,6 @@ impl Context {
                 self.actions.push_back(Action::SendChunk { peer: id, hash: chunk.hash });
             }
         }
-        self.actions.len() > actions_before
     }
 
     pub fn ping(&mut self, id: PeerId) {

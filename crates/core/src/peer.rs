@@ -1,7 +1,7 @@
 //! What the coordinator knows of one peer, across jobs.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     time::Duration,
 };
 
@@ -27,6 +27,7 @@ pub enum LinkKind {
 /// A linked peer, as the user sees it.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct PeerView {
     pub id: PeerId,
     pub name: String,
@@ -61,6 +62,7 @@ pub enum PeerStatus {
 /// A peer's record with this coordinator, over all its links.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct History {
     /// Pieces that it answered with a result, second opinions included.
     pub pieces: u64,
@@ -109,6 +111,8 @@ pub(crate) struct Lease {
     pub since: Duration,
     /// The bytes of its parts, and of the task's whole arrays.
     pub input_bytes: (u64, u64),
+    /// The chunks of its inputs that wait for room on the link.
+    pub unsent: VecDeque<ChunkRef>,
 }
 
 #[derive(Debug)]

@@ -7,6 +7,7 @@ use tabswarm_protocol::PeerId;
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Progress {
     /// It falls when a cheat's work is undone.
     pub fraction: f64,
@@ -40,6 +41,7 @@ impl fmt::Display for Waiting {
 /// One attempt at one piece, told once its fate is known.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct PieceRecord {
     pub peer: PeerId,
     pub units: Range<u64>,
@@ -48,6 +50,8 @@ pub struct PieceRecord {
     pub start_ms: f64,
     /// When it was answered or given up.
     pub end_ms: f64,
+    /// How much of that time its device worked, by the peer's own account.
+    pub busy_ms: f64,
     pub kind: PieceKind,
     pub outcome: PieceOutcome,
 }
@@ -81,6 +85,7 @@ pub enum PieceOutcome {
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Report {
     pub elapsed_ms: f64,
     pub items: u64,
@@ -97,6 +102,7 @@ pub struct Report {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct PeerReport {
     pub id: PeerId,
     pub name: String,
@@ -131,6 +137,7 @@ pub enum ShareStatus {
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Verification {
     pub verdict: Verdict,
     /// The fraction of untrusted peers' pieces in the result that were audited, replicated or proved.

@@ -73,6 +73,13 @@ impl Coordinator {
         self.roster.silent.insert(id, self.cx.now);
     }
 
+    pub(super) fn on_rerouted(&mut self, id: PeerId, link: LinkKind) {
+        if let Some(peer) = self.cx.peers.get_mut(&id) {
+            peer.link = link;
+            self.cx.act(Action::PeersChanged);
+        }
+    }
+
     /// Decides on a peer that has introduced itself, or has since been approved.
     pub(super) fn consider(&mut self, id: PeerId) {
         self.roster.silent.remove(&id);

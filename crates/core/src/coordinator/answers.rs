@@ -39,6 +39,7 @@ impl Coordinator {
             Message::Stored(hash) => {
                 if let Some(len_bytes) = peer.unacknowledged.remove(&hash) {
                     peer.note_transfer(now, len_bytes);
+                    self.cx.send_chunks(id);
                 }
             }
             Message::Evicted(hashes) => {

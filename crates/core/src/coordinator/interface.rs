@@ -73,6 +73,11 @@ pub enum Event {
         peer: PeerId,
         link: LinkKind,
     },
+    /// The link now takes another route, and has lost nothing.
+    Rerouted {
+        peer: PeerId,
+        link: LinkKind,
+    },
     Unlinked {
         peer: PeerId,
     },
@@ -133,7 +138,12 @@ pub enum MergeOutcome {
     /// Nothing was merged: no honest worker makes such a result.
     Malformed,
     /// Nothing was merged: these lots hold other values for words that it writes.
-    Conflict(Vec<Lot>),
+    ///
+    /// The job fails with `error` if trusted devices confirm both writers.
+    Conflict {
+        lots: Vec<Lot>,
+        error: SwarmError,
+    },
     /// The job cannot go on.
     Failed(SwarmError),
 }
@@ -221,6 +231,7 @@ pub enum Action {
 /// Counts of jobs.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct QueueStats {
     pub queued: u64,
     pub running: u64,

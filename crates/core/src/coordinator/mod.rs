@@ -58,6 +58,7 @@ impl Coordinator {
         match event {
             Event::DeadlinePassed => {}
             Event::Linked { peer, link } => self.on_linked(peer, link),
+            Event::Rerouted { peer, link } => self.on_rerouted(peer, link),
             Event::Unlinked { peer } => self.unlink(peer),
             Event::Received { peer, message } => self.on_message(peer, message),
             Event::ChunkStored { peer, chunk } => self.on_chunk(peer, chunk),

@@ -1,6 +1,10 @@
 //! The life of one attempt: its assignment, its answer, its result's bytes, and its end.
 
-use std::{ops::Range, time::Duration};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    ops::Range,
+    time::Duration,
+};
 
 use tabswarm_protocol::{
     ArrayRef, ChunkRef, ErrorCode, Message, PeerId, PieceError, SwarmError,
@@ -29,7 +33,7 @@ const FIRST_PATIENCE: Duration = Duration::from_secs(30);
 const SINGLE_PATIENCE: Duration = Duration::from_secs(600);
 /// The bytes of large results that may be on their way or waiting to be merged.
 pub(crate) const PULL_BUDGET_BYTES: u64 = 128 << 20;
-/// An honest peer evicts a piece's inputs once at most, before it hears of the piece.
+/// An honest peer evicts each chunk of a piece once at most, before it hears of the piece. This is the slack on that.
 const MAX_RESENDS: u32 = 3;
 /// A peer whose device fails this often on one job gets no more of it.
 const MAX_CRASHES: u32 = 8;
@@ -63,6 +67,7 @@ impl Job {
             patience: Some((base + 4 * wait) * (1 << trouble.missed_deadlines.min(10))),
             since: cx.now,
             input_bytes: (part_bytes(&self.plan, units.clone(), |_| true), self.costs.whole_bytes),
+            unsent: VecDeque::new(),
         };
         let mut attempt = Attempt::new(lease, id, peer.is_trusted, Some(kind), cx.now, State::Running);
         attempt.due_at = cx.now + wait;
@@ -100,7 +105,7 @@ impl Job {
         self.introduce(cx, id);
         let lease = cx.lease_id(ticket.number);
         cx.send(id, Message::Assign { lease, job: self.id, units, parts: parts.clone() });
-        cx.push_chunks(id, self.plan.task.arrays.iter().chain(&parts).flat_map(|array| &array.chunks));
+        cx.push_chunks(id, ticket.number, self.plan.task.arrays.iter().chain(&parts).flat_map(|array| &array.chunks));
     }
 
     /// Sends the task, unless the peer knows it.
@@ -123,10 +128,9 @@ impl Job {
         let attempt = &mut piece.attempts[index];
         let Some(parts) = &attempt.parts else { return };
         let chunks = self.plan.task.arrays.iter().chain(parts).flat_map(|array| &array.chunks);
-        let is_short = |chunk: &ChunkRef| !cx.peers[&attempt.peer].chunks.contains(&chunk.hash);
-        if attempt.resends < MAX_RESENDS + chunks.clone().count() as u32 / 8 {
-            attempt.resends += u32::from(cx.push_chunks(attempt.peer, chunks));
-        } else if chunks.into_iter().any(is_short) {
+        let allowed = MAX_RESENDS + chunks.clone().count() as u32;
+        attempt.resends += u32::from(cx.push_chunks(attempt.peer, lease, chunks));
+        if attempt.resends > allowed {
             self.on_failed(cx, number, lease, PieceError::Cancelled);
         }
     }
@@ -149,9 +153,10 @@ impl Job {
 
         let entry = peer.leases.get_mut(&lease).expect("a running attempt has a lease");
         (entry.is_running, entry.patience) = (false, None);
+        entry.unsent.clear();
         let is_small = result.len_bytes <= SMALL_RESULT_BYTES;
         attempt.state = State::Claimed(Claim::new(result.id(), result, Bytes::WithPeer));
-        attempt.answered_at = Some(cx.now);
+        (attempt.answered_at, attempt.busy) = (Some(cx.now), busy);
         cx.release(std::mem::take(&mut attempt.made));
         if is_small {
             expect_bytes(cx, attempt);
@@ -323,6 +328,7 @@ impl Job {
                 items: self.plan.task.items_in(piece.units.clone()),
                 start_ms: milliseconds(attempt.started_at - self.submitted_at),
                 end_ms: milliseconds(attempt.answered_at.unwrap_or(cx.now) - self.submitted_at),
+                busy_ms: milliseconds(attempt.busy),
                 kind,
                 outcome,
             };
@@ -338,7 +344,7 @@ impl Job {
     }
 }
 
-fn find(pieces: &mut std::collections::BTreeMap<u64, Piece>, number: u64, lease: u64) -> Option<(&mut Piece, usize)> {
+fn find(pieces: &mut BTreeMap<u64, Piece>, number: u64, lease: u64) -> Option<(&mut Piece, usize)> {
     let piece = pieces.get_mut(&number)?;
     let index = piece.position(lease)?;
     Some((piece, index))

@@ -1,6 +1,6 @@
 //! Putting accepted results into lots, and taking them out again.
 
-use tabswarm_protocol::{ErrorCode, PeerId, SwarmError};
+use tabswarm_protocol::{PeerId, SwarmError};
 
 use super::{
     Job,
@@ -54,7 +54,9 @@ impl Job {
                         piece.claim_mut(index).has_passed = Some(false);
                     }
                 }
-                MergeOutcome::Conflict(lots) => self.resolve_conflict(cx, &mut piece, &acceptance, &lots),
+                MergeOutcome::Conflict { lots, error } => {
+                    self.resolve_conflict(cx, &mut piece, &acceptance, &lots, error)
+                }
                 MergeOutcome::Failed(error) => self.fail(error),
             }
         }
@@ -141,20 +143,21 @@ impl Job {
 
     /// Two pieces wrote different values to one word. Whichever a trusted device confirms goes into the safe lot, so
     /// if the other is confirmed too they meet there, and the kernel is at fault.
-    fn resolve_conflict(&mut self, cx: &mut Context, piece: &mut Piece, acceptance: &Acceptance, lots: &[Lot]) {
+    fn resolve_conflict(
+        &mut self,
+        cx: &mut Context,
+        piece: &mut Piece,
+        acceptance: &Acceptance,
+        lots: &[Lot],
+        error: SwarmError,
+    ) {
         let is_confirmed = acceptance.backing.is_proof() || piece.has_conflicted;
         (piece.has_conflicted, piece.scrutiny) = (true, Scrutiny::Dispute);
         if !is_confirmed {
             return;
         }
         if lots.is_empty() || lots.contains(&SAFE_LOT) {
-            let message = format!(
-                "workgroups {} to {} and others write different values to the same word of an output; give each word \
-                 one writer, merge atomics with `merge`, or use `strategy: \"single\"`",
-                piece.units.start,
-                piece.units.end - 1
-            );
-            return self.fail(SwarmError::new(ErrorCode::NotSplittable, message));
+            return self.fail(error);
         }
         self.audits.escalate();
         lots.iter().for_each(|&lot| self.drop_lot(cx, lot));

@@ -166,6 +166,7 @@ pub(super) struct Attempt {
     /// When its answer is expected.
     pub due_at: Duration,
     pub answered_at: Option<Duration>,
+    pub busy: Duration,
     /// `None` while the driver makes them.
     pub parts: Option<Vec<ArrayRef>>,
     /// The chunks of the parts that the driver made for it.
@@ -192,6 +193,7 @@ impl Attempt {
             started_at: now,
             due_at: now,
             answered_at: None,
+            busy: Duration::ZERO,
             parts: None,
             made: Vec::new(),
             resends: 0,

@@ -61,9 +61,7 @@ pub struct RunOutput {
 #[derive(Debug, Clone)]
 pub struct Run {
     pub id: RunId,
-    /// The same for runs of one task, and never used for another, so what is prepared can be kept under it.
-    pub task_key: u64,
-    /// It is valid, and the device meets the needs that it states.
+    /// The same allocation for all runs of a job. It is valid, and the device meets the needs that it states.
     pub task: Arc<Task>,
     /// A piece of the task.
     pub units: Range<u64>,
@@ -81,8 +79,6 @@ pub enum WorkerAction {
     Run(Run),
     /// Finish this run as soon as can be.
     CancelRun(RunId),
-    /// No more runs will have this `task_key`.
-    ForgetTask(u64),
     /// Close the link and do not reconnect: the coordinator dismissed this worker, or broke the protocol.
     Leave(SwarmError),
     /// [`Worker::view`](crate::Worker::view) has changed.
@@ -92,6 +88,7 @@ pub enum WorkerAction {
 /// What a volunteer is shown.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct WorkerView {
     pub status: WorkerStatus,
     pub coordinator_name: Option<String>,

@@ -176,7 +176,7 @@ impl Worker {
         let inputs: BTreeSet<_> = known.task.arrays.iter().chain(&parts).flat_map(|a| &a.chunks).copied().collect();
         let (needed_bytes, limit_bytes) = (total_bytes(inputs.iter()), self.options.memory_bytes);
         self.last_run += 1;
-        let run = Run { id: RunId(self.last_run), task_key: known.key, task: known.task.clone(), units, parts };
+        let run = Run { id: RunId(self.last_run), task: known.task.clone(), units, parts };
         if needed_bytes > limit_bytes {
             let message = format!(
                 "a piece needs {needed_bytes} bytes of inputs and a volunteer offers {limit_bytes}; wrap large inputs \
@@ -231,7 +231,7 @@ impl Worker {
         if let Some(Piece { run, inputs, opening, .. }) = &piece {
             self.cache.unpin(inputs);
             if let Err(error) = &outcome {
-                self.tasks.note_failure(run.task_key, &run.task, error, *opening, self.options.is_local);
+                self.tasks.note_failure(&run.task, error, *opening, self.options.is_local);
             }
         }
         match (piece, outcome) {
@@ -274,9 +274,7 @@ impl Worker {
 
     fn forget(&mut self, job: JobId) {
         self.cancel(|_, owner| owner == job);
-        if let Some(known) = self.tasks.known.remove(&job) {
-            self.actions.push_back(WorkerAction::ForgetTask(known.key));
-        }
+        self.tasks.known.remove(&job);
     }
 
     fn unlink(&mut self) {

@@ -16,7 +16,6 @@ const MAX_BANNED_KERNELS: usize = 256;
 
 #[derive(Debug)]
 pub(super) struct KnownTask {
-    pub key: u64,
     pub name: String,
     pub task: Arc<Task>,
     kernel: Option<Hash>,
@@ -44,7 +43,6 @@ impl KnownTask {
 pub(super) struct Tasks {
     pub known: BTreeMap<JobId, KnownTask>,
     banned: VecDeque<(Hash, SwarmError)>,
-    last_key: u64,
 }
 
 impl Tasks {
@@ -58,8 +56,8 @@ impl Tasks {
             let message = format!("a volunteer runs only the kernels that it lists; ask it to list {kernel}");
             SwarmError::new(ErrorCode::NoCapablePeer, message)
         });
-        self.last_key += 1;
-        self.known.insert(job, KnownTask { key: self.last_key, name, task, kernel, refusal, crashed_opening: None });
+
+        self.known.insert(job, KnownTask { name, task, kernel, refusal, crashed_opening: None });
     }
 
     /// Why the job's pieces are not run on `device`, if they are not.
@@ -76,8 +74,8 @@ impl Tasks {
     }
 
     /// Draws the consequences of a failed run, made on the device's `opening`-th opening.
-    pub fn note_failure(&mut self, task_key: u64, kernel: &Task, error: &PieceError, opening: u64, is_local: bool) {
-        let mut known = self.known.values_mut().find(|known| known.key == task_key);
+    pub fn note_failure(&mut self, task: &Arc<Task>, error: &PieceError, opening: u64, is_local: bool) {
+        let mut known = self.known.values_mut().find(|known| Arc::ptr_eq(&known.task, task));
         let (error, is_harmful) = match error {
             PieceError::Refused(error) => (error, false),
             PieceError::Kernel(error) if error.code == ErrorCode::KernelOverrun => (error, true),
@@ -94,7 +92,7 @@ impl Tasks {
         if let Some(known) = known {
             known.refusal = Some(error.clone());
         }
-        if let Work::Shader(shader) = &kernel.work
+        if let Work::Shader(shader) = &task.work
             && is_harmful
             && !is_local
         {
