@@ -1,0 +1,47 @@
+/** `npm run bench -- [--no-build] [SUITE [ARG...]]`. Without a suite it runs them all. See docs/performance.md. */
+
+import { parseArgs } from "node:util";
+import { buildNative, buildSite } from "../scripts/build.mjs";
+import { isolationPrefix } from "../scripts/isolate.mjs";
+import { Failure, inRoot, inTarget, nodeTool, npm, run, step } from "../scripts/shell.mjs";
+import { setUpChromium } from "../scripts/system.mjs";
+import { setUpToolchain } from "../scripts/toolchain.mjs";
+
+async function buildProduct() {
+  await buildSite({ optimise: true });
+  await buildNative("--release", "--package", "tabswarm-server");
+}
+
+/**
+ * What each suite, which is bench/NAME.mjs, needs built.
+ * @type {Record<string, () => Promise<void>>}
+ */
+const SUITES = {
+  async matmul() {
+    await buildNative("--package", "tabswarm-gpu", "--example", "matmul_plans");
+    await (await import("./matmul/bundle.mjs")).bundleContenders();
+  },
+  swarm: buildProduct,
+};
+
+try {
+  const { values, positionals } = parseArgs({ options: { "no-build": { type: "boolean" } }, allowPositionals: true });
+  const [chosen, ...args] = positionals;
+  const names = chosen ? [chosen] : Object.keys(SUITES);
+  if (chosen && !SUITES[chosen]) throw new Failure(`the suites are ${Object.keys(SUITES).join(", ")}`);
+  if (!values["no-build"]) {
+    await setUpToolchain();
+    await setUpChromium();
+    await step("Install the peers", () => run([...npm, "ci", "--ignore-scripts"], { cwd: inRoot("bench") }));
+    await step("Check types", () => run([...nodeTool("typescript/bin/tsc"), "--project", "bench"]));
+    for (const build of new Set(names.map((name) => SUITES[name]))) await build?.();
+  }
+  const env = { TABSWARM_BIN: process.env.TABSWARM_BIN ?? inTarget("release") };
+  for (const name of names) {
+    await run([...(isolationPrefix() ?? []), process.execPath, `bench/${name}.mjs`, ...args], { env });
+  }
+} catch (error) {
+  if (!(error instanceof Failure)) throw error;
+  console.error(`\nerror: ${error.message}`);
+  process.exitCode = 1;
+}

@@ -1,0 +1,146 @@
+/**
+ * Times and checks any library's product in the same way. Import it before the library opens its device.
+ *
+ * The GPU's time is the sum of the compute passes' timestamps, which leaves out the library's work on the CPU.
+ */
+
+export interface Shape {
+  m: number;
+  k: number;
+  n: number;
+  isF16: boolean;
+}
+
+/** As the example `matmul_plans` of tabswarm-gpu prints it. */
+export interface Plan {
+  name: string;
+  wgsl: string;
+  parameters: number[];
+  workgroups: number;
+  slices: number;
+  sumWgsl: string;
+  sumWorkgroups: number;
+}
+
+/** Samples of the time of one product. */
+export interface Timing {
+  gpuMs: number[];
+  wallMs: number[];
+}
+
+export interface Contender {
+  /** Submits `count` products, without waiting for the GPU. */
+  multiply(count: number): Promise<void> | void;
+  /** The result of one more. */
+  read(): Promise<Float32Array>;
+}
+
+export interface Operands {
+  a: Float32Array<ArrayBuffer>;
+  b: Float32Array<ArrayBuffer>;
+}
+
+const SAMPLES = 5;
+const SAMPLE_MS = 30;
+const MAX_REPEATS = 200;
+const MAX_TIMESTAMPS = 4096;
+
+export const USAGE = { mapRead: 1, copySrc: 4, copyDst: 8, uniform: 64, storage: 128, queryResolve: 512 };
+
+let device: GPUDevice;
+let stamps: { querySet: GPUQuerySet; count: number } | undefined;
+
+const { requestDevice } = GPUAdapter.prototype;
+GPUAdapter.prototype.requestDevice = async function (descriptor = {}) {
+  const requiredFeatures = [...(descriptor.requiredFeatures ?? []), "timestamp-query" as const];
+  device = await requestDevice.call(this, { ...descriptor, requiredFeatures });
+  return device;
+};
+
+const { beginComputePass } = GPUCommandEncoder.prototype;
+GPUCommandEncoder.prototype.beginComputePass = function (descriptor) {
+  const timestampWrites = stamps && {
+    querySet: stamps.querySet,
+    beginningOfPassWriteIndex: stamps.count++,
+    endOfPassWriteIndex: stamps.count++,
+  };
+  return beginComputePass.call(this, timestampWrites ? { ...descriptor, timestampWrites } : descriptor);
+};
+
+export function randomOperands({ m, k, n }: Shape): Operands {
+  return { a: random(m * k), b: random(k * n) };
+}
+
+export async function measure(shape: Shape, operands: Operands, contender: Contender, samples = SAMPLES) {
+  check(shape, operands, await contender.read());
+  const repeats = Math.min(MAX_REPEATS, Math.ceil(SAMPLE_MS / (await wallMs(contender, 3))));
+  const timing: Timing = { gpuMs: [], wallMs: [] };
+  while (timing.gpuMs.length < samples) {
+    timing.wallMs.push(await wallMs(contender, repeats));
+    timing.gpuMs.push(await gpuMs(contender, repeats));
+  }
+  return timing;
+}
+
+/** The contents of a buffer of the contender's device. */
+export async function readBuffer(buffer: GPUBuffer, size = buffer.size): Promise<ArrayBuffer> {
+  const staging = device.createBuffer({ size, usage: USAGE.mapRead | USAGE.copyDst });
+  const encoder = device.createCommandEncoder();
+  encoder.copyBufferToBuffer(buffer, 0, staging, 0, size);
+  device.queue.submit([encoder.finish()]);
+  await staging.mapAsync(USAGE.mapRead);
+  const bytes = staging.getMappedRange().slice(0);
+  staging.destroy();
+  return bytes;
+}
+
+export function storageBuffer(contents: ArrayBufferView<ArrayBuffer> | number, usage = USAGE.storage): GPUBuffer {
+  const size = typeof contents === "number" ? contents : contents.byteLength;
+  const buffer = device.createBuffer({ size, usage: usage | USAGE.copySrc | USAGE.copyDst });
+  if (typeof contents !== "number") device.queue.writeBuffer(buffer, 0, contents);
+  return buffer;
+}
+
+async function wallMs(contender: Contender, repeats: number): Promise<number> {
+  const start = performance.now();
+  await contender.multiply(repeats);
+  await device.queue.onSubmittedWorkDone();
+  return (performance.now() - start) / repeats;
+}
+
+async function gpuMs(contender: Contender, repeats: number): Promise<number> {
+  stamps = { querySet: device.createQuerySet({ type: "timestamp", count: MAX_TIMESTAMPS }), count: 0 };
+  await contender.multiply(repeats);
+  const { querySet, count } = stamps;
+  stamps = undefined;
+  if (count === 0 || count > MAX_TIMESTAMPS) throw new Error(`${repeats} products made ${count / 2} compute passes`);
+
+  const resolved = storageBuffer(count * 8, USAGE.queryResolve);
+  const encoder = device.createCommandEncoder();
+  encoder.resolveQuerySet(querySet, 0, count, resolved, 0);
+  device.queue.submit([encoder.finish()]);
+  const times = new BigInt64Array(await readBuffer(resolved));
+  querySet.destroy();
+  return Number(times.reduce((sum, time, index) => (index % 2 ? sum + time : sum - time), 0n)) / 1e6 / repeats;
+}
+
+function random(length: number): Float32Array<ArrayBuffer> {
+  const values = new Float32Array(length);
+  for (let i = 0; i < length; i++) values[i] = Math.random() * 2 - 1;
+  return values;
+}
+
+/** Freivalds' test in f64. The bound is some ten times f32's rounding, and far below one missing term. */
+function check({ m, k, n }: Shape, { a, b }: Operands, product: Float32Array): void {
+  const times = (matrix: Float32Array, rows: number, vector: Float64Array) =>
+    new Float64Array(rows).map((_, row) => {
+      let sum = 0;
+      for (let i = 0; i < vector.length; i++) sum += (matrix[row * vector.length + i] ?? NaN) * (vector[i] ?? NaN);
+      return sum;
+    });
+  const signs = new Float64Array(n).map(() => (Math.random() < 0.5 ? -1 : 1));
+  const [found, expected] = [times(product, m, signs), times(a, m, times(b, k, signs))];
+  const bound = 2e-7 * (k + 16) * Math.sqrt(n);
+  const row = found.findIndex((value, row) => !(Math.abs(value - (expected[row] ?? NaN)) <= bound));
+  if (row >= 0) throw new Error(`row ${row} of ${m}x${k}x${n} sums to ${found[row]}, not ${expected[row]}`);
+}
