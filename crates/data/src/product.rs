@@ -12,7 +12,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tabswarm_protocol::{MatmulTask, SwarmError, Tile};
 
-use crate::{merge::misfit, try_zeroed};
+use crate::{delta::Malformed, merge::misfit, try_zeroed};
 
 /// WGSL lets a device round either way, so one operation may be off by this much, relatively.
 const ROUNDING: f64 = f32::EPSILON as f64;
@@ -42,17 +42,15 @@ impl Product {
         Ok(Self { task, contents: try_zeroed(len_bytes, &format!("a product of {} x {}", task.m, task.n))? })
     }
 
-    /// Places `result`, and says whether it had the tile's size.
-    #[must_use]
-    pub fn merge(&mut self, tile: &Tile, result: &[u8]) -> bool {
+    pub fn merge(&mut self, tile: &Tile, result: &[u8]) -> Result<(), Malformed> {
         if result.len() as u64 != tile.height() * tile.width() * 4 {
-            return false;
+            return Err(Malformed("the tile is of the wrong size"));
         }
         for (row, values) in tile.rows.clone().zip(result.chunks(tile.width() as usize * 4)) {
             let start = (row * u64::from(self.task.n) + tile.columns.start) as usize * 4;
             self.contents[start..start + values.len()].copy_from_slice(values);
         }
-        true
+        Ok(())
     }
 
     pub fn contents(&self) -> &[u8] {

@@ -1,1 +1,55 @@
-//! Run a WGSL compute shader on a swarm of browser tabs and native peers.
+//! Run a WGSL compute shader on a swarm of browser tabs and native peers, and get the answer that one GPU would give.
+//!
+//! A [`Swarm`] coordinates: it hands out a join link, cuts each [`Run`] over whoever opens it, and checks what comes
+//! back. A [`Volunteer`] lends a GPU. Both need a running `tabswarm-server` to find each other.
+//!
+//! Natively each of them works on a thread of its own, so any executor can await the futures here.
+//!
+//! ```no_run
+#![doc = include_str!("../examples/squares.rs")]
+//! ```
+//!
+//! This crate is the driver. The decisions are made in `tabswarm-core`, whose actions it carries out on links, devices
+//! and storage.
+
+mod engine;
+mod hashing;
+mod host;
+mod job;
+mod launch;
+mod output;
+mod run;
+pub mod store;
+mod swarm;
+mod volunteer;
+
+pub use job::{Job, JobEvent, JobOptions, JobResult};
+pub use output::{Element, Output, Outputs};
+pub use run::{CheckPiece, MakePart, Matrix, PieceOutputs, Run};
+pub use swarm::{Swarm, SwarmOptions, SwarmStats};
+pub use tabswarm_core::{
+    Admit, History, LinkKind, PeerReport, PeerStatus, PeerView, PieceKind, PieceOutcome, PieceRecord, Priority,
+    Progress, QueueStats, Report, ShareStatus, Strategy, Verdict, Verification, VerifyMode, Waiting, WorkerStatus,
+    WorkerView,
+};
+pub use tabswarm_data::Tolerance;
+pub use tabswarm_gpu::{Adapter, DeviceOptions, adapters, check_support};
+/// The WGSL side of a [`Run`]: reflection, and what can be bound.
+pub use tabswarm_kernel as kernel;
+pub use tabswarm_net::{Fingerprint, JoinLink};
+pub use tabswarm_protocol::{
+    AddressMode, DeviceInfo, ErrorCode, FilterMode, Hash, JobId, PeerId, ReduceOp, SamplerSpec, SwarmError,
+};
+pub use volunteer::{Volunteer, VolunteerOptions, VolunteerView};
+
+/// Told that something has changed. It runs on the driver's thread, so it should return soon.
+pub type Listener<T = ()> = std::sync::Arc<dyn Fn(T) + Send + Sync>;
+
+fn invalid(message: impl Into<String>) -> SwarmError {
+    SwarmError::new(ErrorCode::InvalidArgument, message)
+}
+
+/// The state behind a handle. A listener's panic leaves it whole, so poisoning is ignored.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

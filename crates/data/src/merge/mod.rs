@@ -13,12 +13,12 @@ use self::{plain::Plain, records::Records, reduction::Reduction};
 use crate::{Outputs, delta::Malformed};
 
 /// A group of pieces that is undone as one. The scheduler chooses which pieces share a lot.
-pub type Lot = u32;
+pub type Lot = u16;
 
 /// What the lots of all of a job's reductions may take together.
 const LOT_BUDGET_BYTES: u64 = 128 << 20;
-/// With fewer lots a conviction would undo most of a job; with more, reading a reduction gets slow.
-const LOTS: std::ops::RangeInclusive<u64> = 8..=1024;
+/// With fewer, a conviction would undo most of a job.
+const FEWEST_LOTS: Lot = 8;
 
 /// Why a result was not merged. None of it was, unless the error is [`MergeError::Job`].
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -48,6 +48,9 @@ enum Accumulator {
 }
 
 impl Merger {
+    /// With more, reading a reduction would get slow.
+    pub const MOST_LOTS: Lot = 1024;
+
     pub fn new(outputs: Arc<Outputs>) -> Result<Self, SwarmError> {
         let accumulators = outputs.list.iter().map(|output| {
             Ok(match output.spec.kind {
@@ -60,11 +63,11 @@ impl Merger {
     }
 
     /// How many lots fit in memory at once.
-    pub fn max_lots(&self) -> u32 {
+    pub fn max_lots(&self) -> Lot {
         let reductions =
             self.outputs.list.iter().filter(|output| matches!(output.spec.kind, OutputKind::Reduce { .. }));
         let lot_bytes: u64 = reductions.map(|output| output.words() * 8).sum();
-        (LOT_BUDGET_BYTES / lot_bytes.max(1)).clamp(*LOTS.start(), *LOTS.end()) as u32
+        (LOT_BUDGET_BYTES / lot_bytes.max(1)).clamp(FEWEST_LOTS.into(), Self::MOST_LOTS.into()) as Lot
     }
 
     /// Adds the result of `workgroups` to `lot`.

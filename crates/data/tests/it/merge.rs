@@ -14,7 +14,7 @@ proptest! {
     #[test]
     fn dropping_a_lot_leaves_what_the_others_wrote(
         words in vec((0..3u32, 0..3u32, 0..16u32), 1..80),
-        dropped in 0..4u32,
+        dropped in 0..4u16,
     ) {
         let initial: Vec<u32> = words.iter().map(|&(before, ..)| before).collect();
         let after = |lots: u32| -> Vec<u32> {
@@ -36,7 +36,7 @@ proptest! {
     fn a_reduction_equals_the_atomics_of_one_device(
         op in select(&[ReduceOp::Sum, ReduceOp::Min, ReduceOp::Max, ReduceOp::And, ReduceOp::Or, ReduceOp::Xor][..]),
         scalar in select(&[Scalar::U32, Scalar::I32][..]),
-        pieces in vec((0..3u32, any::<u32>()), 0..12),
+        pieces in vec((0..3u16, any::<u32>()), 0..12),
     ) {
         let mut merger = merger(OutputKind::Reduce { op, scalar }, 1, OutputPlan::default());
         for &(lot, value) in &pieces {
@@ -58,7 +58,7 @@ proptest! {
     }
 
     #[test]
-    fn a_limit_keeps_the_best_records_of_the_lots_that_stay(pieces in vec((0..3u32, vec((any::<u32>(), -9..9i8), 0..8)), 0..12)) {
+    fn a_limit_keeps_the_best_records_of_the_lots_that_stay(pieces in vec((0..3u16, vec((any::<u32>(), -9..9i8), 0..8)), 0..12)) {
         let order = vec![
             SortKey { offset_bytes: 4, scalar: Scalar::F32, is_descending: true },
             SortKey { offset_bytes: 0, scalar: Scalar::U32, is_descending: false },

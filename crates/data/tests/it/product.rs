@@ -59,8 +59,8 @@ fn a_wide_product_is_assembled_from_its_panels() {
         pack_panel(&task, bytemuck::cast_slice(&b), &tile, &mut panels);
         // With A the identity, a tile is its panel.
         let [_, span] = task.part_spans(&tile);
-        assert!(!product.merge(&tile, &[0; 4]));
-        assert!(product.merge(&tile, &panels[span.start as usize..span.end as usize]));
+        assert!(product.merge(&tile, &[0; 4]).is_err());
+        product.merge(&tile, &panels[span.start as usize..span.end as usize]).unwrap();
     }
     assert_eq!(values::<f32>(&product.finish()), b);
 }

@@ -1,0 +1,156 @@
+//! A worker with its device and chunks. A volunteer has one, and so does a coordinator with a GPU.
+
+use std::{collections::HashMap, rc::Rc, time::Duration};
+
+use bytes::Bytes;
+use tabswarm_core::{Run, RunId, RunOutput, Worker, WorkerAction, WorkerEvent, WorkerOptions, WorkerView};
+use tabswarm_data::ChunkStore;
+use tabswarm_gpu::{Cancel, Device, DeviceOptions};
+use tabswarm_platform::{sleep, spawn};
+use tabswarm_protocol::{ArrayRef, ChunkRef, ErrorCode, Message, PieceError, SwarmError};
+
+use crate::hashing::Hashed;
+
+/// The waits before each try to replace a lost device. A browser's GPU process takes seconds to come back.
+const REOPEN_WAITS_MS: [u64; 6] = [250, 1000, 2000, 4000, 8000, 16_000];
+
+/// News from the engine's own tasks, which its owner passes to [`Engine::handle_news`].
+pub enum News {
+    RunFinished(RunId, Result<(Hashed, Duration), PieceError>),
+    DeviceLost,
+    DeviceReopened(Result<Device, SwarmError>),
+}
+
+pub enum Outgoing {
+    /// For the coordinator.
+    Message(Message),
+    Chunk(ChunkRef, Bytes),
+    ViewChanged,
+    /// The worker has been dismissed.
+    Leave(SwarmError),
+}
+
+pub struct Engine {
+    worker: Worker,
+    chunks: ChunkStore,
+    device: Device,
+    device_options: DeviceOptions,
+    runs: HashMap<RunId, Cancel>,
+    tell: Rc<dyn Fn(News)>,
+}
+
+impl Engine {
+    pub fn new(options: WorkerOptions, device: Device, device_options: DeviceOptions, tell: impl Fn(News) + 'static) -> Self {
+        let (worker, tell) = (Worker::new(options), Rc::new(tell));
+        let mut engine = Self { worker, chunks: ChunkStore::default(), device, device_options, runs: HashMap::new(), tell };
+        engine.announce_device();
+        engine
+    }
+
+    pub fn view(&self) -> WorkerView {
+        self.worker.view().clone()
+    }
+
+    pub fn set_share(&mut self, share: f64) {
+        self.device_options.share = share;
+        self.device.set_share(share);
+    }
+
+    pub fn handle_event(&mut self, event: WorkerEvent) {
+        self.worker.handle_event(event);
+    }
+
+    /// The caller vouches that `chunk` describes `bytes`.
+    pub fn handle_chunk(&mut self, chunk: ChunkRef, bytes: Bytes) {
+        self.chunks.insert(chunk.hash, bytes);
+        self.worker.handle_event(WorkerEvent::ChunkStored(chunk));
+    }
+
+    /// # Errors
+    /// If a lost device could not be replaced.
+    pub fn handle_news(&mut self, news: News) -> Result<(), SwarmError> {
+        match news {
+            News::RunFinished(run, outcome) => {
+                self.runs.remove(&run);
+                let outcome = outcome.map(|(result, busy)| RunOutput { result: result.put_in(&mut self.chunks), busy });
+                self.worker.handle_event(WorkerEvent::RunFinished { run, outcome });
+            }
+            News::DeviceLost => {
+                self.worker.handle_event(WorkerEvent::DeviceLost);
+                let (options, tell) = (self.device_options.clone(), self.tell.clone());
+                spawn(async move { tell(News::DeviceReopened(reopen(options).await)) });
+            }
+            News::DeviceReopened(device) => {
+                self.device = device?;
+                self.device.set_share(self.device_options.share);
+                self.announce_device();
+            }
+        }
+        Ok(())
+    }
+
+    pub fn poll_outgoing(&mut self) -> Option<Outgoing> {
+        loop {
+            match self.worker.poll_action()? {
+                WorkerAction::Send(message) => return Some(Outgoing::Message(message)),
+                WorkerAction::SendChunk(hash) => {
+                    if let Some(bytes) = self.chunks.get(&hash) {
+                        return Some(Outgoing::Chunk(ChunkRef { hash, len_bytes: bytes.len() as u32 }, bytes.clone()));
+                    }
+                }
+                WorkerAction::ReleaseChunk(hash) => self.chunks.release(&hash),
+                WorkerAction::Run(run) => self.start(run),
+                WorkerAction::CancelRun(run) => self.runs.get(&run).into_iter().for_each(Cancel::cancel),
+                WorkerAction::ForgetTask(_) => {}
+                WorkerAction::Leave(error) => return Some(Outgoing::Leave(error)),
+                WorkerAction::ViewChanged => return Some(Outgoing::ViewChanged),
+            }
+        }
+    }
+
+    fn announce_device(&mut self) {
+        self.worker.handle_event(WorkerEvent::DeviceOpened(self.device.info().clone()));
+        let (device, tell) = (self.device.clone(), self.tell.clone());
+        spawn(async move {
+            if device.lost().await.code != ErrorCode::Closed {
+                tell(News::DeviceLost);
+            }
+        });
+    }
+
+    fn start(&mut self, run: Run) {
+        let resolve = |arrays: &[ArrayRef]| arrays.iter().map(|array| self.chunks.resolve(array)).collect::<Option<_>>();
+        let inputs = resolve(&run.task.arrays).zip(resolve(&run.parts));
+        let (device, cancel, tell) = (self.device.clone(), Cancel::new(), self.tell.clone());
+        self.runs.insert(run.id, cancel.clone());
+        spawn(async move {
+            let outcome = async {
+                let (arrays, parts) = inputs.ok_or_else(|| {
+                    let message = "the piece's inputs are not of the sizes that the coordinator stated; reload both ends";
+                    PieceError::Refused(SwarmError::new(ErrorCode::ProtocolViolation, message))
+                })?;
+                let output = device.run(&run.task, run.units, arrays, parts, cancel).await?;
+                Ok((Hashed::new(output.result).await, output.busy))
+            };
+            tell(News::RunFinished(run.id, outcome.await));
+        });
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        self.device.close();
+    }
+}
+
+async fn reopen(options: DeviceOptions) -> Result<Device, SwarmError> {
+    let mut cause = String::new();
+    for wait_ms in REOPEN_WAITS_MS {
+        sleep(Duration::from_millis(wait_ms)).await;
+        match Device::open(options.clone()).await {
+            Ok(device) => return Ok(device),
+            Err(error) => cause = error.message,
+        }
+    }
+    Err(SwarmError::new(ErrorCode::DeviceLost, format!("the GPU was lost and could not be opened again: {cause}")))
+}

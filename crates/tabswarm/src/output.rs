@@ -1,0 +1,58 @@
+//! What a job gives back.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use serde::Serialize;
+use tabswarm_kernel::Form;
+use tabswarm_protocol::Scalar;
+
+/// By WGSL variable name. A matrix product has one, `"product"`.
+pub type Outputs = BTreeMap<String, Output>;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Output {
+    /// Little-endian elements, laid out as in the shader. A texture's texels are tightly packed.
+    Array { element: Element, bytes: Bytes },
+    /// What was appended, decoded.
+    Records(Vec<serde_json::Value>),
+}
+
+/// The type of an array's elements. An array of structs with mixed fields counts as `U32`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Element {
+    U8,
+    U32,
+    I32,
+    U64,
+    I64,
+    F16,
+    F32,
+}
+
+impl Output {
+    /// An array's bytes, read as `T`. Records give an empty vector.
+    pub fn to_vec<T: bytemuck::Pod>(&self) -> Vec<T> {
+        match self {
+            Self::Array { bytes, .. } => bytemuck::pod_collect_to_vec(bytes),
+            Self::Records(_) => Vec::new(),
+        }
+    }
+
+    pub(crate) fn new(form: &Form, bytes: Vec<u8>) -> Self {
+        let element = match form {
+            Form::Records(record) => return Self::Records(record.decode_all(&bytes)),
+            Form::Array64 { is_signed: true } => Element::I64,
+            Form::Array64 { is_signed: false } => Element::U64,
+            Form::Array(scalar) | Form::Texture(scalar) => match scalar {
+                Scalar::U8 => Element::U8,
+                Scalar::U32 => Element::U32,
+                Scalar::I32 => Element::I32,
+                Scalar::F16 => Element::F16,
+                Scalar::F32 => Element::F32,
+            },
+        };
+        Self::Array { element, bytes: bytes.into() }
+    }
+}

@@ -1,0 +1,120 @@
+//! The work that a swarm can be given.
+
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
+
+use bytes::Bytes;
+use futures::future::BoxFuture;
+use tabswarm_core::{Verify, VerifyMode};
+use tabswarm_data::Tolerance;
+use tabswarm_kernel::{Bind, Data, Extent, Output, Shader, Start};
+use tabswarm_protocol::{ReduceOp, SwarmError};
+
+use crate::{JobOptions, Outputs};
+
+/// Makes a range of a split input's elements. It must give the same bytes each time. An error fails the job.
+pub type MakePart = Arc<dyn Fn(Range<u64>) -> BoxFuture<'static, Result<Bytes, SwarmError>> + Send + Sync>;
+
+/// Accepts or rejects a piece before it is merged. An error fails the job.
+pub type CheckPiece = Arc<dyn Fn(PieceOutputs) -> BoxFuture<'static, Result<bool, SwarmError>> + Send + Sync>;
+
+/// One dispatch of a shader. Start from [`Run::new`], and set fields for what the methods do not cover.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Run {
+    pub shader: Shader,
+    pub extent: Extent,
+    /// By WGSL variable name.
+    pub bindings: BTreeMap<String, Bind>,
+    /// One for each binding that is split from [`Data::OnDemand`].
+    pub part_makers: BTreeMap<String, MakePart>,
+    pub verify: VerifyMode,
+    /// The fraction of pieces that is audited.
+    pub audit_rate: f64,
+    pub check: Option<CheckPiece>,
+    /// For every output. Without one, a kernel with floats gets the default and any other must be exact.
+    pub tolerance: Option<Tolerance>,
+    /// For single outputs, by name.
+    pub tolerances: BTreeMap<String, Tolerance>,
+    pub max_piece_workgroups: Option<u64>,
+    pub options: JobOptions,
+}
+
+impl Run {
+    /// `items` is the grid in invocations, which is rounded up to whole workgroups.
+    pub fn new(wgsl: impl Into<String>, items: [u32; 3]) -> Self {
+        let Verify { mode, rate, .. } = Verify::default();
+        Self {
+            shader: Shader::new(wgsl),
+            extent: Extent::Items(items),
+            bindings: BTreeMap::new(),
+            part_makers: BTreeMap::new(),
+            verify: mode,
+            audit_rate: rate,
+            check: None,
+            tolerance: None,
+            tolerances: BTreeMap::new(),
+            max_piece_workgroups: None,
+            options: JobOptions::default(),
+        }
+    }
+
+    pub fn bind(mut self, name: impl Into<String>, bind: Bind) -> Self {
+        self.bindings.insert(name.into(), bind);
+        self
+    }
+
+    /// Binds a value, which is laid out by WGSL's rules.
+    pub fn value(self, name: impl Into<String>, value: impl Into<serde_json::Value>) -> Self {
+        self.bind(name, Bind::Value(value.into()))
+    }
+
+    /// Binds a copy of `values`, which each peer gets whole.
+    pub fn input<T: bytemuck::Pod>(self, name: impl Into<String>, values: &[T]) -> Self {
+        self.bind(name, Bind::Whole(Data::Bytes(copy_of(values))))
+    }
+
+    /// Binds a copy of `values`, of which a peer gets the `per_item` elements of each of its items.
+    pub fn split<T: bytemuck::Pod>(self, name: impl Into<String>, values: &[T], per_item: u32) -> Self {
+        self.bind(name, Bind::Split { data: Data::Bytes(copy_of(values)), per_item })
+    }
+
+    /// Binds an output of `len` elements that starts as zeros.
+    pub fn output(self, name: impl Into<String>, len: u64) -> Self {
+        self.bind(name, Bind::Output(Output { start: Start::Len(len), ..Output::default() }))
+    }
+
+    /// Binds `len` atomics, which the pieces combine with `merge`.
+    pub fn merged(self, name: impl Into<String>, len: u64, merge: ReduceOp) -> Self {
+        self.bind(name, Bind::Output(Output { start: Start::Len(len), merge: Some(merge), ..Output::default() }))
+    }
+}
+
+/// What one piece produced.
+#[derive(Debug, Clone)]
+pub struct PieceOutputs {
+    /// Numbered with x fastest.
+    pub workgroups: Range<u64>,
+    /// The smallest range of item numbers that covers them.
+    pub items: Range<u64>,
+    /// As this piece alone left them. An output with `per_item` holds only the elements of `items`.
+    pub outputs: Outputs,
+}
+
+/// Row-major, little-endian f32.
+#[derive(Debug, Clone)]
+pub struct Matrix {
+    pub bytes: Bytes,
+    /// Rows, then columns.
+    pub shape: [u32; 2],
+}
+
+impl Matrix {
+    /// Copies `values`.
+    pub fn new(values: &[f32], shape: [u32; 2]) -> Self {
+        Self { bytes: copy_of(values), shape }
+    }
+}
+
+fn copy_of<T: bytemuck::Pod>(values: &[T]) -> Bytes {
+    Bytes::copy_from_slice(bytemuck::cast_slice(values))
+}

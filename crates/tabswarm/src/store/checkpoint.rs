@@ -1,0 +1,131 @@
+//! Saved jobs.
+//!
+//! A checkpoint is the bytes `TSWC`, a little-endian u16 version, the BLAKE3 hash of all that follows, a postcard
+//! header, and the outputs merged so far. It holds neither the job's inputs nor the swarm's key.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use tabswarm_protocol::{ErrorCode, Hash, SwarmError, limits::CHUNK_BYTES};
+
+use super::{Store, roster::Roster};
+use crate::invalid;
+
+const MAGIC: &[u8; 4] = b"TSWC";
+const VERSION: u16 = 1;
+const CHECKSUM: std::ops::Range<usize> = 6..38;
+const NAME_PREFIX: &str = "checkpoint-";
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SavedJob {
+    /// The name that it is saved under.
+    pub checkpoint: String,
+    /// The job's own name.
+    pub name: String,
+    pub fraction: f64,
+}
+
+/// The saved jobs. One that cannot be read is listed too, with no progress, so that it can be deleted.
+pub async fn list(store: &dyn Store) -> Result<Vec<SavedJob>, SwarmError> {
+    let mut jobs = Vec::new();
+    for name in store.names().await? {
+        let Some(checkpoint) = name.strip_prefix(NAME_PREFIX) else { continue };
+        let Some(bytes) = store.load(&name).await? else { continue };
+        let unreadable = |_| SavedJob { checkpoint: checkpoint.to_owned(), name: String::new(), fraction: 0.0 };
+        jobs.push(Checkpoint::read(&bytes).map(|read| read.header.job).unwrap_or_else(unreadable));
+    }
+    Ok(jobs)
+}
+
+/// The bytes of a checkpoint, for [`import`] on another machine.
+pub async fn export(store: &dyn Store, checkpoint: &str) -> Result<Bytes, SwarmError> {
+    let missing = || invalid(format!("there is no checkpoint named `{checkpoint}`; list them to see which there are"));
+    store.load(&stored_name(checkpoint)).await?.ok_or_else(missing)
+}
+
+/// Stores an exported checkpoint. A swarm with the same key then has the same link, and the same job resumes.
+pub async fn import(store: &dyn Store, bytes: Bytes) -> Result<SavedJob, SwarmError> {
+    let header = Checkpoint::open(&bytes, async || {}).await?.header;
+    if let Some(roster) = &header.roster {
+        roster.save(store).await?;
+    }
+    store.save(&stored_name(&header.job.checkpoint), bytes).await?;
+    Ok(header.job)
+}
+
+pub async fn delete(store: &dyn Store, checkpoint: &str) -> Result<(), SwarmError> {
+    store.delete(&stored_name(checkpoint)).await
+}
+
+pub(crate) fn stored_name(checkpoint: &str) -> String {
+    format!("{NAME_PREFIX}{checkpoint}")
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Header {
+    pub job: SavedJob,
+    /// Of everything that decides the job's result.
+    pub fingerprint: Hash,
+    /// Of a swarm with a key.
+    pub roster: Option<Roster>,
+    /// The scheduler's record of what is merged.
+    pub snapshot: Bytes,
+}
+
+pub(crate) struct Checkpoint {
+    pub header: Header,
+    pub outputs: Bytes,
+}
+
+impl Header {
+    /// The start of a checkpoint. Append the outputs, then [`seal`] it.
+    pub fn write(&self) -> Vec<u8> {
+        let start = [&MAGIC[..], &VERSION.to_le_bytes(), &[0; 32]].concat();
+        postcard::to_extend(self, start).expect("a header has known lengths")
+    }
+}
+
+pub(crate) async fn seal(mut bytes: Vec<u8>) -> Bytes {
+    let checksum = checksum(&bytes[CHECKSUM.end..], tabswarm_platform::breathe).await;
+    bytes[CHECKSUM].copy_from_slice(&checksum);
+    bytes.into()
+}
+
+impl Checkpoint {
+    /// Reads and verifies `bytes`, awaiting `between_steps` so that a large one need not stall the thread.
+    pub async fn open(bytes: &Bytes, between_steps: impl AsyncFn()) -> Result<Self, SwarmError> {
+        let checkpoint = Self::read(bytes)?;
+        let is_whole = bytes[CHECKSUM] == checksum(&bytes[CHECKSUM.end..], between_steps).await;
+        is_whole.then_some(checkpoint).ok_or_else(damaged)
+    }
+
+    fn read(bytes: &Bytes) -> Result<Self, SwarmError> {
+        let Some(rest) = bytes.strip_prefix(MAGIC) else {
+            return Err(unusable("this is not a tabswarm checkpoint; choose a file that tabswarm exported"));
+        };
+        let version = u16::from_le_bytes(*rest.first_chunk().ok_or_else(damaged)?);
+        if version > VERSION {
+            return Err(unusable(&format!("the checkpoint is of version {version}, from a newer tabswarm; update this one")));
+        }
+        let body = bytes.get(CHECKSUM.end..).filter(|_| version == VERSION).ok_or_else(damaged)?;
+        let (header, outputs) = postcard::take_from_bytes(body).map_err(|_| damaged())?;
+        Ok(Self { header, outputs: bytes.slice_ref(outputs) })
+    }
+}
+
+async fn checksum(bytes: &[u8], between_steps: impl AsyncFn()) -> [u8; 32] {
+    let mut hasher = blake3::Hasher::new();
+    for step in bytes.chunks(CHUNK_BYTES) {
+        between_steps().await;
+        hasher.update(step);
+    }
+    hasher.finalize().into()
+}
+
+fn damaged() -> SwarmError {
+    unusable("the checkpoint is damaged or cut short; import a good copy, or delete it to start afresh")
+}
+
+fn unusable(message: &str) -> SwarmError {
+    SwarmError::new(ErrorCode::InvalidCheckpoint, message)
+}

@@ -1,0 +1,70 @@
+//! What outlives a process: checkpoints, a volunteer's key, and a swarm's removed peers and revoked links.
+
+pub mod checkpoint;
+#[cfg(not(target_arch = "wasm32"))]
+mod folder;
+pub(crate) mod identity;
+pub(crate) mod roster;
+
+use std::any::Any;
+
+use bytes::Bytes;
+#[cfg(not(target_arch = "wasm32"))]
+pub use folder::FolderStore;
+use futures::future::BoxFuture;
+use serde::{Serialize, de::DeserializeOwned};
+use tabswarm_protocol::{ErrorCode, SwarmError};
+
+/// The answer of a [`Store`]. Its errors have the code `StorageFailed`.
+pub type Stored<'a, T> = BoxFuture<'a, Result<T, SwarmError>>;
+
+/// Holds a name until it is dropped, or its process ends.
+pub type Claim = Box<dyn Any + Send>;
+
+/// Bytes by name. Names may hold any text.
+pub trait Store: Send + Sync {
+    fn load<'a>(&'a self, name: &'a str) -> Stored<'a, Option<Bytes>>;
+
+    /// Replaces the bytes atomically: after a crash the old ones or the new ones are there, whole.
+    fn save<'a>(&'a self, name: &'a str, bytes: Bytes) -> Stored<'a, ()>;
+
+    /// Deleting what is not there succeeds.
+    fn delete<'a>(&'a self, name: &'a str) -> Stored<'a, ()>;
+
+    fn names(&self) -> Stored<'_, Vec<String>>;
+
+    /// Takes the name for this caller alone, or gives `None` if another tab or process has it.
+    fn claim<'a>(&'a self, name: &'a str) -> Stored<'a, Option<Claim>>;
+}
+
+/// Claims `name`, allowing for a page that is still unloading.
+pub(crate) async fn claim_soon(store: &dyn Store, name: &str) -> Result<Option<Claim>, SwarmError> {
+    const TRIES: usize = 20;
+    for _ in 1..TRIES {
+        if let Some(claim) = store.claim(name).await? {
+            return Ok(Some(claim));
+        }
+        tabswarm_platform::sleep(std::time::Duration::from_millis(100)).await;
+    }
+    store.claim(name).await
+}
+
+/// The version of the JSON records.
+const RECORD_VERSION: u64 = 1;
+
+async fn load_record<T: DeserializeOwned>(store: &dyn Store, name: &str) -> Result<Option<T>, SwarmError> {
+    let unusable = |why: &str| SwarmError::new(ErrorCode::StorageFailed, format!("the stored record `{name}` {why}"));
+    let damaged = |_| unusable("is damaged; delete it to start afresh");
+    let Some(bytes) = store.load(name).await? else { return Ok(None) };
+    let record: serde_json::Value = serde_json::from_slice(&bytes).map_err(damaged)?;
+    if record["version"].as_u64().is_some_and(|version| version > RECORD_VERSION) {
+        return Err(unusable("was written by a newer tabswarm; update this one"));
+    }
+    serde_json::from_value(record).map_err(damaged)
+}
+
+async fn save_record(store: &dyn Store, name: &str, record: &impl Serialize) -> Result<(), SwarmError> {
+    let mut record = serde_json::json!(record);
+    record["version"] = RECORD_VERSION.into();
+    store.save(name, record.to_string().into()).await
+}

@@ -1,0 +1,244 @@
+//! A swarm, from its coordinator's side.
+
+use std::sync::{Arc, Mutex};
+
+use futures::channel::{mpsc, oneshot};
+use serde::Serialize;
+use tabswarm_core::{Admit, Coordinator, LinkKind, PeerStatus, PeerView, QueueStats};
+use tabswarm_gpu::DeviceOptions;
+use tabswarm_net::Fingerprint;
+use tabswarm_protocol::{ErrorCode, JobId, PeerId, SwarmError};
+
+use crate::{
+    Job, JobOptions, Listener, Matrix, Run,
+    host::{self, Command, Request},
+    launch::launch,
+    lock,
+    store::Store,
+};
+
+/// Start from [`SwarmOptions::new`].
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct SwarmOptions {
+    /// The address of a `tabswarm-server`.
+    pub server: String,
+    /// Whether this machine's GPU takes a share of the work. It audits either way.
+    pub is_local_working: bool,
+    /// The GPU to use here, if there is one. With `None`, volunteers recheck each other.
+    pub device: Option<DeviceOptions>,
+    /// A secret. The same key gives the same join link, and volunteers wait for its coordinator to come back.
+    pub key: Option<String>,
+    pub admit: Admit,
+    /// Peers whose devices may audit and settle disputes.
+    pub trusted: Vec<PeerId>,
+    pub max_peers: Option<usize>,
+    /// Shown to volunteers.
+    pub name: String,
+    /// The server's token for creating swarms.
+    pub token: Option<String>,
+    /// Trusts the server's certificate if it has this hash.
+    pub fingerprint: Option<Fingerprint>,
+    /// Holds checkpoints and, under a key, removed peers and revoked links.
+    pub store: Option<Arc<dyn Store>>,
+    /// Told when a peer comes, goes or changes its standing, and when the server is lost or found.
+    pub on_change: Option<Listener>,
+}
+
+impl SwarmOptions {
+    pub fn new(server: impl Into<String>) -> Self {
+        Self {
+            server: server.into(),
+            is_local_working: true,
+            device: Some(DeviceOptions::default()),
+            key: None,
+            admit: Admit::Link,
+            trusted: Vec::new(),
+            max_peers: None,
+            name: String::new(),
+            token: None,
+            fingerprint: None,
+            store: None,
+            on_change: None,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct SwarmStats {
+    /// Whether the server is reachable. Direct links do not need it.
+    pub is_online: bool,
+    pub jobs: QueueStats,
+    /// The bytes of all messages to and from volunteers.
+    pub bytes_sent: u64,
+    pub bytes_received: u64,
+    pub peers: Vec<PeerView>,
+}
+
+/// What the driver keeps up to date, and handles read.
+pub(crate) struct State {
+    pub coordinator: Coordinator,
+    pub join_url: String,
+    pub is_online: bool,
+    pub is_closed: bool,
+    pub bytes_sent: u64,
+    pub bytes_received: u64,
+    pub last_job: u64,
+    /// Woken at the next change of peers, or end of a job.
+    pub watchers: Vec<oneshot::Sender<()>>,
+    pub unfinished_jobs: usize,
+}
+
+/// A coordinator. Clones share it, and it closes with the last of them and of its jobs.
+#[derive(Clone)]
+pub struct Swarm {
+    pub(crate) id: PeerId,
+    pub(crate) state: Arc<Mutex<State>>,
+    pub(crate) commands: mpsc::UnboundedSender<Command>,
+    pub(crate) device_error: Option<SwarmError>,
+}
+
+impl Swarm {
+    /// Times this machine's GPU and claims a swarm on the server. A machine without a GPU can coordinate too.
+    ///
+    /// # Errors
+    /// `ServerUnreachable`, `ServerRefused`, or `SwarmTaken` where the key is in use.
+    pub async fn create(options: SwarmOptions) -> Result<Self, SwarmError> {
+        launch(|ready| host::run(options, ready)).await
+    }
+
+    /// The coordinator's public key.
+    pub fn id(&self) -> PeerId {
+        self.id
+    }
+
+    pub fn join_url(&self) -> String {
+        lock(&self.state).join_url.clone()
+    }
+
+    /// The linked volunteers, those that wait for approval included.
+    pub fn peers(&self) -> Vec<PeerView> {
+        lock(&self.state).volunteers()
+    }
+
+    /// This machine's own GPU.
+    pub fn device(&self) -> Option<PeerView> {
+        lock(&self.state).coordinator.peers().into_iter().find(|peer| peer.link == LinkKind::Local)
+    }
+
+    /// Why no GPU could be opened here.
+    pub fn device_error(&self) -> Option<&SwarmError> {
+        self.device_error.as_ref()
+    }
+
+    pub fn stats(&self) -> SwarmStats {
+        let state = lock(&self.state);
+        SwarmStats {
+            is_online: state.is_online,
+            jobs: state.coordinator.queue_stats(),
+            bytes_sent: state.bytes_sent,
+            bytes_received: state.bytes_received,
+            peers: state.volunteers(),
+        }
+    }
+
+    /// Waits until `count` admitted volunteers have a device.
+    pub async fn wait_for_peers(&self, count: usize) -> Result<(), SwarmError> {
+        let is_ready = |peer: &&PeerView| !matches!(peer.status, PeerStatus::Pending | PeerStatus::NoDevice | PeerStatus::Rejected);
+        self.until(|state| state.volunteers().iter().filter(is_ready).count() >= count).await
+    }
+
+    /// Waits until no job is left to run.
+    pub async fn synchronize(&self) {
+        // Closing ends every job, which is all that is waited for.
+        self.until(|state| state.unfinished_jobs == 0).await.ok();
+    }
+
+    /// Lets in a peer that waits under [`Admit::Approve`].
+    pub fn approve(&self, peer: PeerId) {
+        self.send(Command::Approve(peer));
+    }
+
+    /// Dismisses a peer, now and whenever it comes back. The future tells whether that could be stored.
+    pub fn remove(&self, peer: PeerId) -> impl Future<Output = Result<(), SwarmError>> + use<> {
+        self.ask(|reply| Command::Remove { peer, reply })
+    }
+
+    /// Makes a fresh join link. The old one lets nobody in any more; linked peers stay.
+    pub async fn renew_link(&self) -> Result<String, SwarmError> {
+        self.ask(|reply| Command::RenewLink { reply }).await?;
+        Ok(self.join_url())
+    }
+
+    pub fn run(&self, run: Run) -> Job {
+        self.submit(run.options.clone(), Ok(Request::Shader(Box::new(run))))
+    }
+
+    /// Multiplies `a` by `b`. Every tile from a volunteer is checked by Freivalds' test.
+    pub fn matmul(&self, a: Matrix, b: Matrix, options: JobOptions) -> Job {
+        self.submit(options, Ok(Request::Matmul(a, b)))
+    }
+
+    /// A job that has failed with `error`, for a front end that found fault with its arguments. Others can come after it.
+    pub fn failed_job(&self, error: SwarmError) -> Job {
+        self.submit(JobOptions::default(), Err(error))
+    }
+
+    /// Saves the checkpoints, fails the unfinished jobs with `Closed` and ends the links.
+    ///
+    /// Volunteers of a swarm with a key wait for its next coordinator. Others leave.
+    pub async fn close(&self) {
+        self.ask(|reply| Command::Close { reply }).await.ok();
+    }
+
+    pub(crate) fn send(&self, command: Command) {
+        // Once the driver has gone, dropping the command tells whoever waits for its reply.
+        self.commands.unbounded_send(command).ok();
+    }
+
+    fn submit(&self, options: JobOptions, request: Result<Request, SwarmError>) -> Job {
+        // The lock is held over the send, so that ids reach the driver in order from any thread.
+        let mut state = lock(&self.state);
+        state.last_job += 1;
+        state.unfinished_jobs += 1;
+        let (job, ending) = Job::new(JobId(state.last_job), self.clone());
+        self.send(Command::Submit { job: job.id(), options: Box::new(options), request, ending });
+        job
+    }
+
+    fn ask<C: FnOnce(host::Reply) -> Command>(&self, command: C) -> impl Future<Output = Result<(), SwarmError>> + use<C> {
+        let (reply, answer) = oneshot::channel();
+        self.send(command(reply));
+        async { answer.await.map_err(|_| closed())? }
+    }
+
+    async fn until(&self, is_so: impl Fn(&State) -> bool) -> Result<(), SwarmError> {
+        loop {
+            let (watcher, change) = oneshot::channel();
+            {
+                let mut state = lock(&self.state);
+                if state.is_closed {
+                    return Err(closed());
+                }
+                if is_so(&state) {
+                    return Ok(());
+                }
+                state.watchers.push(watcher);
+            }
+            change.await.ok();
+        }
+    }
+}
+
+impl State {
+    fn volunteers(&self) -> Vec<PeerView> {
+        let is_listed = |peer: &PeerView| !self.is_closed && peer.link != LinkKind::Local;
+        self.coordinator.peers().into_iter().filter(is_listed).collect()
+    }
+}
+
+pub(crate) fn closed() -> SwarmError {
+    SwarmError::new(ErrorCode::Closed, "the swarm is closed; create a new one")
+}

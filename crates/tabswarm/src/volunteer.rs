@@ -1,0 +1,299 @@
+//! Lending a GPU to a swarm.
+
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use futures::{
+    FutureExt, StreamExt,
+    channel::{mpsc, oneshot},
+    future::{Shared, try_join},
+    select,
+};
+use serde::Serialize;
+use tabswarm_core::{LinkKind, WorkerEvent, WorkerOptions, WorkerStatus, WorkerView};
+use tabswarm_gpu::{Device, DeviceOptions, check_support};
+use tabswarm_net::{Event, Events, Farewell, JoinLink, JoinOptions, Node};
+use tabswarm_platform::{breathe, now, timeout};
+use tabswarm_protocol::{ChunkRef, DeviceInfo, ErrorCode, Hash, Message, PeerId, SwarmError};
+
+use crate::{
+    Listener,
+    engine::{Engine, News, Outgoing},
+    host::{link_kind, send_message},
+    invalid,
+    launch::{Ready, launch},
+    lock,
+    store::{Store, identity::claim_identity},
+};
+
+/// How long joining waits for the coordinator's first answer. It covers the fall-back to the relay.
+const FIRST_ANSWER_WAIT: Duration = Duration::from_secs(8);
+
+/// Start from [`VolunteerOptions::default`].
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct VolunteerOptions {
+    /// Shown to the coordinator.
+    pub name: String,
+    /// The adapter, the share of its time, and the memory that the swarm's data may take.
+    pub device: DeviceOptions,
+    /// Pauses once this much has been sent and received.
+    pub data_limit_bytes: Option<u64>,
+    /// The only shaders that may run, by the hash of their text.
+    pub kernels: Option<Vec<Hash>>,
+    /// Keeps this volunteer's key. Each volunteer that runs at once from one store gets a key of its own.
+    pub store: Option<Arc<dyn Store>>,
+    /// Told when [`Volunteer::view`] has changed.
+    pub on_change: Option<Listener>,
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct VolunteerView {
+    pub work: WorkerView,
+    pub link: Option<LinkKind>,
+    pub bytes_sent: u64,
+    pub bytes_received: u64,
+    /// Whether the data limit holds the work.
+    pub is_over_data_limit: bool,
+}
+
+/// A member of a swarm. Clones share it, and it leaves with the last of them.
+#[derive(Clone)]
+pub struct Volunteer {
+    id: PeerId,
+    device: DeviceInfo,
+    view: Arc<Mutex<VolunteerView>>,
+    commands: mpsc::UnboundedSender<Command>,
+    ended: Shared<oneshot::Receiver<SwarmError>>,
+}
+
+enum Command {
+    SetPaused(bool),
+    SetShare(f64),
+    SetDataLimit(Option<u64>),
+    Leave,
+}
+
+impl Volunteer {
+    /// Times the GPU and joins. If the coordinator is away this succeeds all the same, and the volunteer waits for it.
+    /// From then on it reconnects by itself.
+    ///
+    /// # Errors
+    /// `InvalidLink`, `NoWebgpu`, `ServerUnreachable`, `NotAdmitted` or `VersionMismatch`.
+    pub async fn join(join_url: &str, options: VolunteerOptions) -> Result<Self, SwarmError> {
+        let link: JoinLink = join_url.parse()?;
+        check_share(options.device.share)?;
+        launch(|ready| drive(link, options, ready)).await
+    }
+
+    /// Its public key, by which a coordinator admits or trusts it.
+    pub fn id(&self) -> PeerId {
+        self.id
+    }
+
+    pub fn device(&self) -> &DeviceInfo {
+        &self.device
+    }
+
+    pub fn view(&self) -> VolunteerView {
+        lock(&self.view).clone()
+    }
+
+    /// Gives back the pieces in hand, and takes no more until [`Volunteer::resume`].
+    pub fn pause(&self) {
+        self.send(Command::SetPaused(true));
+    }
+
+    pub fn resume(&self) {
+        self.send(Command::SetPaused(false));
+    }
+
+    /// Sets the fraction of the GPU's time that is lent.
+    pub fn set_share(&self, share: f64) -> Result<(), SwarmError> {
+        check_share(share).map(|()| self.send(Command::SetShare(share)))
+    }
+
+    pub fn set_data_limit(&self, limit_bytes: Option<u64>) {
+        self.send(Command::SetDataLimit(limit_bytes));
+    }
+
+    /// Stops the work at once, and waits until the coordinator has been told.
+    pub async fn leave(&self) {
+        self.send(Command::Leave);
+        self.ended().await;
+    }
+
+    /// Waits until the volunteer is out of the swarm, and says why. `Closed` means that it left or the swarm ended.
+    pub async fn ended(&self) -> SwarmError {
+        self.ended.clone().await.unwrap_or_else(|_| left())
+    }
+
+    fn send(&self, command: Command) {
+        self.commands.unbounded_send(command).ok();
+    }
+}
+
+struct Driver {
+    node: Node,
+    coordinator: PeerId,
+    engine: Engine,
+    view: Arc<Mutex<VolunteerView>>,
+    on_change: Option<Listener>,
+    data_limit_bytes: Option<u64>,
+    wants_pause: bool,
+    is_paused: bool,
+    events: Events,
+    news: mpsc::UnboundedReceiver<News>,
+    commands: mpsc::UnboundedReceiver<Command>,
+}
+
+async fn drive(link: JoinLink, options: VolunteerOptions, ready: Ready<Volunteer>) {
+    let (ending, ended) = oneshot::channel();
+    let (identity, claim) = claim_identity(options.store.as_deref()).await;
+    let started = async {
+        // A machine that cannot help contacts nobody.
+        if options.device.adapter.is_none() {
+            check_support().await?;
+        }
+        let joining = tabswarm_net::join(JoinOptions::new(link.clone(), identity));
+        let (device, (node, events)) = try_join(Device::open(options.device.clone()), joining).await?;
+        let ((commands, command_inbox), (tell, news)) = (mpsc::unbounded(), mpsc::unbounded());
+        let volunteer =
+            Volunteer { id: node.id(), device: device.info().clone(), view: Arc::default(), commands, ended: ended.shared() };
+        let worker = WorkerOptions {
+            name: options.name,
+            memory_bytes: options.device.memory_bytes,
+            allowed_kernels: options.kernels,
+            ..WorkerOptions::default()
+        };
+        let mut driver = Driver {
+            node,
+            coordinator: link.coordinator,
+            engine: Engine::new(worker, device, options.device, move |news| drop(tell.unbounded_send(news))),
+            view: volunteer.view.clone(),
+            on_change: options.on_change,
+            data_limit_bytes: options.data_limit_bytes,
+            wants_pause: false,
+            is_paused: false,
+            events,
+            news,
+            commands: command_inbox,
+        };
+        let deadline = now() + FIRST_ANSWER_WAIT;
+        while driver.engine.view().status == WorkerStatus::Connecting && !ready.is_canceled() {
+            let Some(step) = timeout(deadline.saturating_sub(now()), driver.step()).await else { break };
+            step?;
+        }
+        Ok((volunteer, driver))
+    };
+    let mut driver = match started.await {
+        Ok((volunteer, driver)) => {
+            ready.send(Ok(volunteer)).ok();
+            driver
+        }
+        Err(error) => return drop(ready.send(Err(error))),
+    };
+
+    let reason = loop {
+        match driver.step().await {
+            Ok(()) => breathe().await,
+            Err(reason) => break reason,
+        }
+    };
+    drop(driver.engine);
+    lock(&driver.view).link = None;
+    driver.node.close(Farewell { reason: reason.clone(), is_final: false }).await;
+    drop(claim);
+    ending.send(reason).ok();
+}
+
+impl Driver {
+    /// Handles one thing that happens. An error is the reason for leaving.
+    async fn step(&mut self) -> Result<(), SwarmError> {
+        select! {
+            command = self.commands.next() => match command.unwrap_or(Command::Leave) {
+                Command::SetPaused(wants_pause) => self.wants_pause = wants_pause,
+                Command::SetShare(share) => self.engine.set_share(share),
+                Command::SetDataLimit(limit_bytes) => self.data_limit_bytes = limit_bytes,
+                Command::Leave => return Err(left()),
+            },
+            news = self.news.select_next_some() => self.engine.handle_news(news)?,
+            event = self.events.next() => self.handle_link(event.ok_or_else(left)?)?,
+        }
+        self.obey_pause();
+        self.drain()
+    }
+
+    fn handle_link(&mut self, event: Event) -> Result<(), SwarmError> {
+        match event {
+            Event::Linked { route, .. } => {
+                lock(&self.view).link = Some(link_kind(route));
+                self.engine.handle_event(WorkerEvent::Linked);
+            }
+            Event::Rerouted { route, .. } => lock(&self.view).link = Some(link_kind(route)),
+            Event::Unlinked { .. } => {
+                lock(&self.view).link = None;
+                self.engine.handle_event(WorkerEvent::Unlinked);
+            }
+            Event::Message { message, .. } => {
+                lock(&self.view).bytes_received += message.len() as u64;
+                match Message::decode(&message)? {
+                    Message::Chunk(bytes) => self.engine.handle_chunk(ChunkRef::of(&bytes), bytes),
+                    message => self.engine.handle_event(WorkerEvent::Received(message)),
+                }
+            }
+            Event::SignalingDown(_) | Event::SignalingUp => {}
+            Event::Ended(reason) => return Err(reason),
+        }
+        Ok(())
+    }
+
+    fn obey_pause(&mut self) {
+        let mut view = lock(&self.view);
+        let is_over = self.data_limit_bytes.is_some_and(|limit| view.bytes_sent + view.bytes_received >= limit);
+        if is_over && !view.is_over_data_limit && view.link.is_some() {
+            // Only ending the link stops inputs that are already on their way.
+            let reason = SwarmError::new(ErrorCode::LimitExceeded, "the volunteer reached its data limit");
+            self.node.disconnect(self.coordinator, Farewell { reason, is_final: false });
+        }
+        view.is_over_data_limit = is_over;
+        if self.is_paused != (self.wants_pause || is_over) {
+            self.is_paused = !self.is_paused;
+            self.engine.handle_event(if self.is_paused { WorkerEvent::Paused } else { WorkerEvent::Resumed });
+        }
+    }
+
+    fn drain(&mut self) -> Result<(), SwarmError> {
+        let mut has_changed = false;
+        while let Some(outgoing) = self.engine.poll_outgoing() {
+            let message = match outgoing {
+                Outgoing::Message(message) => message,
+                Outgoing::Chunk(_, bytes) => Message::Chunk(bytes),
+                Outgoing::Leave(reason) => return Err(reason),
+                Outgoing::ViewChanged => {
+                    has_changed = true;
+                    continue;
+                }
+            };
+            lock(&self.view).bytes_sent += send_message(&self.node, self.coordinator, &message);
+        }
+        if has_changed {
+            lock(&self.view).work = self.engine.view();
+            self.on_change.iter().for_each(|listener| listener(()));
+        }
+        Ok(())
+    }
+}
+
+fn check_share(share: f64) -> Result<(), SwarmError> {
+    let is_valid = share > 0.0 && share <= 1.0;
+    is_valid.then_some(()).ok_or_else(|| invalid(format!("`share` is {share}; give a fraction above 0 and up to 1")))
+}
+
+fn left() -> SwarmError {
+    SwarmError::new(ErrorCode::Closed, "the volunteer left the swarm")
+}
