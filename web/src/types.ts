@@ -2,8 +2,6 @@
 
 import type { Binding, Outputs } from "./bindings.js";
 
-export type { Outputs };
-
 export interface SwarmOptions {
   /** The address of a `tabswarm-server`. Defaults to this page's origin. */
   server?: string;
@@ -28,33 +26,44 @@ export interface SwarmOptions {
 export interface Peer {
   /** Its Ed25519 public key. */
   id: string;
-  /** Chosen by the peer: treat it as text. */
+  /** Chosen by the peer: treat it, and `adapter`, as text. */
   name: string;
+  /** Empty while it has no device. */
   adapter: string;
+  isSoftware: boolean;
   /** What the peer says that it measured. */
   reportedGflops: number;
-  /** The rate observed on its latest job, if it has finished a piece. */
-  itemsPerSecond: number | null;
+  /** Its speed on the last long job, on the same scale. */
+  observedGflops: number | null;
   link: "local" | "direct" | "relay";
-  status: "pending" | "idle" | "working" | "paused" | "rejected";
+  roundTripMs: number | null;
+  /** "pending" waits for approval, "stalled" has missed a deadline, and "rejected" was proved wrong. */
+  status: "pending" | "idle" | "working" | "paused" | "no-device" | "stalled" | "rejected";
   isTrusted: boolean;
-  /** From 0 to 1: how far its history of passed checks and failures says it can be relied on. */
-  reputation: number;
+  history: History;
+}
+
+/** A peer's record with this coordinator, over all jobs and links. */
+export interface History {
+  /** Answered with a result, second opinions included. */
   pieces: number;
-  failures: number;
-  meanPieceMs: number;
-  /** Accepted work, over all jobs. */
   items: number;
+  /** Errors, missed deadlines and wrong results. */
+  failures: number;
+  auditsPassed: number;
   busyMs: number;
-  /** As counted by the coordinator. */
-  bytesSent: number;
-  bytesReceived: number;
+  /** From assignment to answer. */
+  meanPieceMs: number;
+  /** Of inputs sent to it. */
+  sentBytes: number;
+  /** Of results received from it. */
+  receivedBytes: number;
 }
 
 export interface SwarmStats {
   /** Whether the signaling server is reachable. Running links do not need it. */
   isOnline: boolean;
-  jobs: { queued: number; done: number; failed: number };
+  jobs: { queued: number; running: number; done: number; failed: number };
   bytesSent: number;
   bytesReceived: number;
   peers: Peer[];
@@ -140,8 +149,14 @@ export interface PeerReport {
   reportedGflops: number;
   /** Accepted work: grid items, or elements of a product. */
   items: number;
+  pieces: number;
+  /** Second opinions that it gave. */
+  audits: number;
   busyMs: number;
-  status: "active" | "left" | "benched" | "rejected";
+  /** Whether this is the coordinator's own GPU. */
+  isLocal: boolean;
+  /** "refused" could not run the kernel, "benched" was set aside without proof, and "rejected" was proved wrong. */
+  status: "ok" | "left" | "refused" | "benched" | "rejected";
 }
 
 export interface Verification {
@@ -150,10 +165,12 @@ export interface Verification {
   auditRate: number;
   /** Work spent on checking, as a fraction of the job. */
   extraWork: number;
-  /** The ids of peers caught returning wrong results. None of their work is in the outputs. */
+  /** The ids of the peers whose results were thrown out: those rejected and those benched. */
   rejectedPeers: string[];
   /** With probability `confidence`, at most this fraction of the work is wrong. */
   maxWrongFraction: number;
+  /** The same bound, in pieces. */
+  maxWrongPieces: number;
   confidence: number;
 }
 
@@ -161,8 +178,13 @@ export interface Report {
   peers: PeerReport[];
   verification: Verification;
   elapsedMs: number;
+  items: number;
+  /** How many pieces the result is made of. */
+  pieces: number;
+  /** The items that came from a checkpoint. */
+  restoredItems: number;
   /** Why the work stayed on this device, if it did although volunteers were there. */
-  keptLocalBecause: string | null;
+  stayedLocal: string | null;
 }
 
 export interface JobResult<O = Outputs> {
@@ -173,6 +195,8 @@ export interface JobResult<O = Outputs> {
 export interface Progress {
   /** Of the work merged so far. It falls when a cheat's work is undone. */
   fraction: number;
+  doneItems: number;
+  totalItems: number;
   /** Why nothing is running, in words; `null` while work goes on. */
   waiting: string | null;
 }
@@ -183,8 +207,9 @@ export interface Piece {
   /** The first workgroup and the one after the last. For a product, they count bands of rows. */
   workgroups: [number, number];
   items: number;
-  kind: "work" | "audit" | "replica" | "duplicate" | "retry";
-  outcome: "accepted" | "rejected" | "failed" | "cancelled";
+  /** An "audit" is any second opinion. A "duplicate" races a straggler. */
+  kind: "work" | "retry" | "audit" | "duplicate";
+  outcome: "accepted" | "rejected" | "failed" | "lost" | "cancelled";
   /** When it was handed out and when it was settled, on the clock of `performance.now()`. */
   startMs: number;
   endMs: number;
@@ -206,7 +231,16 @@ export interface VolunteerOptions {
   signal?: AbortSignal;
 }
 
-export type VolunteerState = "connecting" | "pending" | "idle" | "working" | "paused" | "left";
+/** "no-device" is reopening a lost GPU. "rejected" gets no more work, as the coordinator found a result wrong. */
+export type VolunteerState =
+  | "connecting"
+  | "awaiting-approval"
+  | "idle"
+  | "working"
+  | "paused"
+  | "no-device"
+  | "rejected"
+  | "left";
 
 export interface VolunteerStats {
   /** The name that the coordinator gave itself, once linked. */
@@ -219,6 +253,8 @@ export interface VolunteerStats {
   busyMs: number;
   bytesSent: number;
   bytesReceived: number;
+  /** Whether it is paused because of `dataLimitBytes`. */
+  isOverDataLimit: boolean;
 }
 
 export interface Adapter {

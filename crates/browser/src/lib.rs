@@ -1,1 +1,75 @@
-//! The wasm-bindgen surface under the npm package.
+//! The wasm-bindgen surface under the npm package. It turns JavaScript values into the `tabswarm` crate's and back.
+//!
+//! Nothing here is public API: `web/src` wraps it in classes and hand-written types.
+
+#![cfg(target_arch = "wasm32")]
+
+mod fields;
+mod job;
+mod js;
+mod request;
+mod store;
+mod swarm;
+mod volunteer;
+
+use js_sys::Function;
+use serde_json::json;
+use tabswarm::{Hash, JoinLink, store::checkpoint};
+use wasm_bindgen::prelude::*;
+
+use crate::{
+    fields::Fields,
+    js::{JsResult, OrThrow, to_js},
+    store::BrowserStore,
+};
+
+/// Must come first. The classes are the package's `SwarmError` and `Descriptor`.
+#[wasm_bindgen]
+pub fn configure(error_class: Function, descriptor_class: Function) {
+    js::set_classes(error_class, descriptor_class);
+    js::report_to_console();
+}
+
+/// Why there is no WebGPU here, or nothing if there is.
+#[wasm_bindgen(js_name = whyUnsupported)]
+pub async fn why_unsupported() -> Option<String> {
+    tabswarm::check_support().await.err().map(|error| error.message)
+}
+
+#[wasm_bindgen(js_name = readInvitation)]
+pub fn read_invitation(join_url: &str) -> JsResult {
+    let link: JoinLink = join_url.parse().or_throw()?;
+    Ok(to_js(&json!({ "server": link.server.as_str(), "coordinator": link.coordinator, "name": link.name })))
+}
+
+#[wasm_bindgen]
+pub fn reflect(shader: JsValue) -> JsResult {
+    let shader = Fields::new("the shader", &shader).and_then(|mut fields| request::shader(&mut fields)).or_throw()?;
+    Ok(to_js(&tabswarm::kernel::reflect(&shader).or_throw()?))
+}
+
+#[wasm_bindgen(js_name = kernelHash)]
+pub fn kernel_hash(wgsl: &str) -> String {
+    Hash::of(wgsl.as_bytes()).to_string()
+}
+
+#[wasm_bindgen(js_name = listCheckpoints)]
+pub async fn list_checkpoints() -> JsResult {
+    Ok(to_js(&checkpoint::list(&BrowserStore).await.or_throw()?))
+}
+
+#[wasm_bindgen(js_name = exportCheckpoint)]
+pub async fn export_checkpoint(name: String) -> JsResult {
+    Ok(js::copy_out(&checkpoint::export(&BrowserStore, &name).await.or_throw()?).await.into())
+}
+
+#[wasm_bindgen(js_name = importCheckpoint)]
+pub async fn import_checkpoint(bytes: JsValue) -> JsResult {
+    let bytes = js::required_bytes("the checkpoint", &bytes).or_throw()?;
+    Ok(to_js(&checkpoint::import(&BrowserStore, bytes).await.or_throw()?))
+}
+
+#[wasm_bindgen(js_name = deleteCheckpoint)]
+pub async fn delete_checkpoint(name: String) -> JsResult<()> {
+    checkpoint::delete(&BrowserStore, &name).await.or_throw()
+}

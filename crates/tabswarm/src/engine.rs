@@ -40,9 +40,15 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn new(options: WorkerOptions, device: Device, device_options: DeviceOptions, tell: impl Fn(News) + 'static) -> Self {
+    pub fn new(
+        options: WorkerOptions,
+        device: Device,
+        device_options: DeviceOptions,
+        tell: impl Fn(News) + 'static,
+    ) -> Self {
         let (worker, tell) = (Worker::new(options), Rc::new(tell));
-        let mut engine = Self { worker, chunks: ChunkStore::default(), device, device_options, runs: HashMap::new(), tell };
+        let mut engine =
+            Self { worker, chunks: ChunkStore::default(), device, device_options, runs: HashMap::new(), tell };
         engine.announce_device();
         engine
     }
@@ -119,14 +125,16 @@ impl Engine {
     }
 
     fn start(&mut self, run: Run) {
-        let resolve = |arrays: &[ArrayRef]| arrays.iter().map(|array| self.chunks.resolve(array)).collect::<Option<_>>();
+        let resolve =
+            |arrays: &[ArrayRef]| arrays.iter().map(|array| self.chunks.resolve(array)).collect::<Option<_>>();
         let inputs = resolve(&run.task.arrays).zip(resolve(&run.parts));
         let (device, cancel, tell) = (self.device.clone(), Cancel::new(), self.tell.clone());
         self.runs.insert(run.id, cancel.clone());
         spawn(async move {
             let outcome = async {
                 let (arrays, parts) = inputs.ok_or_else(|| {
-                    let message = "the piece's inputs are not of the sizes that the coordinator stated; reload both ends";
+                    let message =
+                        "the piece's inputs are not of the sizes that the coordinator stated; reload both ends";
                     PieceError::Refused(SwarmError::new(ErrorCode::ProtocolViolation, message))
                 })?;
                 let output = device.run(&run.task, run.units, arrays, parts, cancel).await?;

@@ -146,7 +146,9 @@ impl Swarm {
 
     /// Waits until `count` admitted volunteers have a device.
     pub async fn wait_for_peers(&self, count: usize) -> Result<(), SwarmError> {
-        let is_ready = |peer: &&PeerView| !matches!(peer.status, PeerStatus::Pending | PeerStatus::NoDevice | PeerStatus::Rejected);
+        let is_ready = |peer: &&PeerView| {
+            !matches!(peer.status, PeerStatus::Pending | PeerStatus::NoDevice | PeerStatus::Rejected)
+        };
         self.until(|state| state.volunteers().iter().filter(is_ready).count() >= count).await
     }
 
@@ -208,7 +210,10 @@ impl Swarm {
         job
     }
 
-    fn ask<C: FnOnce(host::Reply) -> Command>(&self, command: C) -> impl Future<Output = Result<(), SwarmError>> + use<C> {
+    fn ask<C: FnOnce(host::Reply) -> Command>(
+        &self,
+        command: C,
+    ) -> impl Future<Output = Result<(), SwarmError>> + use<C> {
         let (reply, answer) = oneshot::channel();
         self.send(command(reply));
         async { answer.await.map_err(|_| closed())? }

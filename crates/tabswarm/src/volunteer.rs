@@ -162,8 +162,13 @@ async fn drive(link: JoinLink, options: VolunteerOptions, ready: Ready<Volunteer
         let joining = tabswarm_net::join(JoinOptions::new(link.clone(), identity));
         let (device, (node, events)) = try_join(Device::open(options.device.clone()), joining).await?;
         let ((commands, command_inbox), (tell, news)) = (mpsc::unbounded(), mpsc::unbounded());
-        let volunteer =
-            Volunteer { id: node.id(), device: device.info().clone(), view: Arc::default(), commands, ended: ended.shared() };
+        let volunteer = Volunteer {
+            id: node.id(),
+            device: device.info().clone(),
+            view: Arc::default(),
+            commands,
+            ended: ended.shared(),
+        };
         let worker = WorkerOptions {
             name: options.name,
             memory_bytes: options.device.memory_bytes,

@@ -24,8 +24,16 @@ pub struct Draft {
 
 pub enum Inputs {
     /// A split without bytes is made on demand.
-    Shader { arrays: Vec<Bytes>, splits: Vec<Option<Bytes>> },
-    Matmul { task: MatmulTask, a: Bytes, b: Bytes, check: Rc<RefCell<Option<TileCheck>>> },
+    Shader {
+        arrays: Vec<Bytes>,
+        splits: Vec<Option<Bytes>>,
+    },
+    Matmul {
+        task: MatmulTask,
+        a: Bytes,
+        b: Bytes,
+        check: Rc<RefCell<Option<TileCheck>>>,
+    },
 }
 
 /// A split input that the user's function makes.
@@ -60,7 +68,8 @@ pub fn shader(run: Run) -> Result<Drafted, SwarmError> {
         forms.push((output.name, output.form));
     }
     if is_checkpointed {
-        fingerprint.update(serde_json::json!([task.entry, task.constants, task.grid, task.bindings]).to_string().as_bytes());
+        fingerprint
+            .update(serde_json::json!([task.entry, task.constants, task.grid, task.bindings]).to_string().as_bytes());
         for plan in &plans {
             let order: Vec<_> = plan.order.iter().map(|key| (key.offset_bytes, key.is_descending)).collect();
             fingerprint.update(serde_json::json!([order, plan.limit]).to_string().as_bytes());
@@ -68,7 +77,9 @@ pub fn shader(run: Run) -> Result<Drafted, SwarmError> {
     }
 
     let mut makers = BTreeMap::new();
-    for (index, Supply { name, element_bytes, .. }) in prepared.splits.iter().enumerate().filter(|(_, split)| split.bytes.is_none()) {
+    for (index, Supply { name, element_bytes, .. }) in
+        prepared.splits.iter().enumerate().filter(|(_, split)| split.bytes.is_none())
+    {
         let make = run.part_makers.get(name).cloned().ok_or_else(|| no_bytes(name))?;
         makers.insert(index, PartMaker { name: name.clone(), element_bytes: *element_bytes, make });
     }
@@ -78,7 +89,8 @@ pub fn shader(run: Run) -> Result<Drafted, SwarmError> {
     let is_exact = plans.iter().all(|plan| plan.tolerance.is_none());
     let outputs = Arc::new(Outputs::new(&task, plans));
     let verify = Verify { mode: run.verify, rate: run.audit_rate, check: run.check.as_ref().map(|_| Check::User) };
-    let results = ShaderResults { grid: task.grid, merger: Merger::new(outputs.clone())?, outputs, forms, check: run.check };
+    let results =
+        ShaderResults { grid: task.grid, merger: Merger::new(outputs.clone())?, outputs, forms, check: run.check };
     let draft = Draft {
         work: Work::Shader(task),
         needs: prepared.needs,
@@ -100,7 +112,9 @@ pub fn matmul(a: Matrix, b: Matrix) -> Result<Drafted, SwarmError> {
         }
         if bytes.len() as u128 != u128::from(needed) * 4 {
             let found = bytes.len() / 4;
-            return mismatch(format!("{name} has {found} values, but its shape {rows} x {columns} needs {needed}; correct one of them"));
+            return mismatch(format!(
+                "{name} has {found} values, but its shape {rows} x {columns} needs {needed}; correct one of them"
+            ));
         }
     }
     let ([m, k], [b_rows, n]) = (a.shape, b.shape);
@@ -109,7 +123,8 @@ pub fn matmul(a: Matrix, b: Matrix) -> Result<Drafted, SwarmError> {
     }
     let task = MatmulTask { m, k, n };
     if !task.is_valid() {
-        let message = format!("A has {k} columns, and the most is {}; add up products of narrower parts", MatmulTask::MAX_K);
+        let message =
+            format!("A has {k} columns, and the most is {}; add up products of narrower parts", MatmulTask::MAX_K);
         return Err(SwarmError::new(ErrorCode::LimitExceeded, message));
     }
 
@@ -142,12 +157,13 @@ fn check_options(run: &Run) -> Result<(), SwarmError> {
             )));
         }
     }
-    let starts_elsewhere = |bind: &Bind| {
-        matches!(bind, Bind::Output(Output { start: Start::Data(data), .. }) if !matches!(data, Data::Bytes(_)))
-    };
+    let starts_elsewhere = |bind: &Bind| matches!(bind, Bind::Output(Output { start: Start::Data(data), .. }) if !matches!(data, Data::Bytes(_)));
     run.bindings.iter().find(|(_, bind)| starts_elsewhere(bind)).map_or(Ok(()), |(name, _)| Err(no_bytes(name)))
 }
 
 fn no_bytes(name: &str) -> SwarmError {
-    SwarmError::new(ErrorCode::InvalidBinding, format!("`{name}` has no bytes; give them, or split it with a part maker"))
+    SwarmError::new(
+        ErrorCode::InvalidBinding,
+        format!("`{name}` has no bytes; give them, or split it with a part maker"),
+    )
 }

@@ -57,7 +57,11 @@ impl Intake {
     }
 }
 
-async fn admit(mut draft: Draft, checkpoint: Option<String>, store: Option<Arc<dyn Store>>) -> Result<Admitted, SwarmError> {
+async fn admit(
+    mut draft: Draft,
+    checkpoint: Option<String>,
+    store: Option<Arc<dyn Store>>,
+) -> Result<Admitted, SwarmError> {
     let (whole, split) = match draft.inputs {
         Inputs::Shader { arrays, splits } => (arrays, splits),
         Inputs::Matmul { task, a, b, check } => {
@@ -72,7 +76,11 @@ async fn admit(mut draft: Draft, checkpoint: Option<String>, store: Option<Arc<d
     for bytes in whole {
         arrays.push(Hashed::new(bytes).await);
     }
-    let task = Task { work: draft.work, arrays: arrays.iter().map(|hashed| hashed.array.clone()).collect(), needs: draft.needs };
+    let task = Task {
+        work: draft.work,
+        arrays: arrays.iter().map(|hashed| hashed.array.clone()).collect(),
+        needs: draft.needs,
+    };
     let mut plan = JobPlan::new(Arc::new(task));
     (plan.verify, plan.is_exact, plan.max_piece_units) = (draft.verify, draft.is_exact, draft.max_piece_units);
     for bytes in split {
@@ -109,7 +117,9 @@ async fn open_checkpoint(
     if let Some(bytes) = store.load(&stored_name(&name)).await? {
         let saved = Checkpoint::open(&bytes, breathe).await?;
         if saved.header.fingerprint != fingerprint {
-            return Err(unusable("belongs to a job with another shader, grid, inputs or verification; delete it, or choose another name"));
+            return Err(unusable(
+                "belongs to a job with another shader, grid, inputs or verification; delete it, or choose another name",
+            ));
         }
         (outputs, snapshot) = (Some(saved.outputs), Some(JobSnapshot::decode(&saved.header.snapshot)?));
     }

@@ -46,7 +46,13 @@ impl ActiveJob {
 }
 
 impl Host {
-    pub(super) fn accept(&mut self, job: JobId, options: JobOptions, request: Result<Request, SwarmError>, ending: Ending) {
+    pub(super) fn accept(
+        &mut self,
+        job: JobId,
+        options: JobOptions,
+        request: Result<Request, SwarmError>,
+        ending: Ending,
+    ) {
         let drafted = request.and_then(|request| {
             if self.jobs.len() >= MAX_JOBS {
                 let message = format!("the queue is full with {MAX_JOBS} jobs; wait for some to end");
@@ -63,7 +69,10 @@ impl Host {
         match drafted {
             Ok((draft, results, makers)) => {
                 self.intake.push(job, draft, options.checkpoint.clone());
-                self.jobs.insert(job, ActiveJob { results, options, makers, ending, arrays: None, saver: None, fraction: 0.0 });
+                self.jobs.insert(
+                    job,
+                    ActiveJob { results, options, makers, ending, arrays: None, saver: None, fraction: 0.0 },
+                );
             }
             Err(error) => {
                 self.feed(Event::JobAborted { job, error: error.clone() });
@@ -86,7 +95,8 @@ impl Host {
             Err(error) => return self.fail(job, error),
         };
         let JobOptions { name, priority, after, strategy, peers, timeout, .. } = active.options.clone();
-        (plan.name, plan.priority, plan.after, plan.strategy, plan.peers, plan.timeout) = (name, priority, after, strategy, peers, timeout);
+        (plan.name, plan.priority, plan.after, plan.strategy, plan.peers, plan.timeout) =
+            (name, priority, after, strategy, peers, timeout);
         plan.max_lots = active.results.max_lots();
         active.arrays = Some(arrays.into_iter().map(|array| array.put_in(&mut self.chunks)).collect());
         active.saver = checkpoint.map(|checkpoint| Saver::start(job, checkpoint, self.inbox.clone()));
@@ -112,7 +122,12 @@ impl Host {
 
     pub(super) fn end(&mut self, job: JobId, report: Result<Report, SwarmError>) {
         let Some(active) = self.jobs.remove(&job) else { return };
-        active.arrays.iter().flatten().flat_map(|array| &array.chunks).for_each(|chunk| self.chunks.release(&chunk.hash));
+        active
+            .arrays
+            .iter()
+            .flatten()
+            .flat_map(|array| &array.chunks)
+            .for_each(|chunk| self.chunks.release(&chunk.hash));
         self.count_ended();
         let result = report.map(|report| JobResult { outputs: active.results.finish(), report });
         let Some(saver) = active.saver else { return drop(active.ending.send(result)) };
@@ -181,7 +196,9 @@ impl Host {
     }
 
     pub(super) fn save(&mut self, job: JobId, snapshot: &JobSnapshot) {
-        let Some(ActiveJob { saver: Some(saver), results, options, fraction, .. }) = self.jobs.get_mut(&job) else { return };
+        let Some(ActiveJob { saver: Some(saver), results, options, fraction, .. }) = self.jobs.get_mut(&job) else {
+            return;
+        };
         let header = Header {
             job: SavedJob { checkpoint: saver.name.clone(), name: options.name.clone(), fraction: *fraction },
             fingerprint: saver.fingerprint,

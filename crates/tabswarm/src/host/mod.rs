@@ -44,14 +44,33 @@ pub type Reply<T = ()> = oneshot::Sender<Result<T, SwarmError>>;
 
 /// From a handle.
 pub enum Command {
-    Submit { job: JobId, options: Box<JobOptions>, request: Result<Request, SwarmError>, ending: Ending },
-    Abort { job: JobId, error: SwarmError },
+    Submit {
+        job: JobId,
+        options: Box<JobOptions>,
+        request: Result<Request, SwarmError>,
+        ending: Ending,
+    },
+    Abort {
+        job: JobId,
+        error: SwarmError,
+    },
     /// Goes unanswered if the job has ended.
-    Read { job: JobId, name: String, reply: Reply<Output> },
+    Read {
+        job: JobId,
+        name: String,
+        reply: Reply<Output>,
+    },
     Approve(PeerId),
-    Remove { peer: PeerId, reply: Reply },
-    RenewLink { reply: Reply },
-    Close { reply: Reply },
+    Remove {
+        peer: PeerId,
+        reply: Reply,
+    },
+    RenewLink {
+        reply: Reply,
+    },
+    Close {
+        reply: Reply,
+    },
 }
 
 pub enum Request {
@@ -284,7 +303,9 @@ impl Host {
             Action::PeersChanged => self.announce_change(),
             Action::MakeParts { ticket, job, spans } => self.make_parts(ticket, job, spans),
             Action::Check { ticket, job, units, result } => self.check(ticket, job, units, &result),
-            Action::Compare { ticket, job, units, reference, result } => self.compare(ticket, job, units, [&reference, &result]),
+            Action::Compare { ticket, job, units, reference, result } => {
+                self.compare(ticket, job, units, [&reference, &result])
+            }
             Action::Merge { ticket, job, lot, units, result } => self.merge(ticket, job, lot, units, &result),
             Action::DropLot { job, lot } => self.drop_lot(job, lot),
             Action::Snapshot { job, snapshot } => self.save(job, &snapshot),

@@ -72,7 +72,12 @@ impl Results {
     }
 
     /// Whether `result` is within tolerance of `reference`.
-    pub fn compare(&self, units: Range<u64>, reference: &[u8], result: Bytes) -> LocalBoxFuture<'static, Result<bool, SwarmError>> {
+    pub fn compare(
+        &self,
+        units: Range<u64>,
+        reference: &[u8],
+        result: Bytes,
+    ) -> LocalBoxFuture<'static, Result<bool, SwarmError>> {
         match self {
             Self::Shader(shader) => std::future::ready(Ok(shader.outputs.agree(units, reference, &result))).boxed(),
             Self::Matmul(_) => self.check(units, result),
@@ -82,7 +87,9 @@ impl Results {
     pub fn merge(&mut self, lot: Lot, units: Range<u64>, result: &[u8]) -> Result<(), MergeError> {
         match self {
             Self::Shader(shader) => shader.merger.merge(lot, units, result),
-            Self::Matmul(matmul) => matmul.product.merge(&matmul.task.tile(units), result).map_err(MergeError::Malformed),
+            Self::Matmul(matmul) => {
+                matmul.product.merge(&matmul.task.tile(units), result).map_err(MergeError::Malformed)
+            }
         }
     }
 
@@ -94,10 +101,12 @@ impl Results {
 
     pub fn read(&self, name: &str) -> Result<Output, SwarmError> {
         match self {
-            Self::Shader(ShaderResults { forms, merger, .. }) => match forms.iter().position(|(known, _)| known == name) {
-                Some(index) => Ok(Output::new(&forms[index].1, merger.read(index))),
-                None => Err(no_such_output(name, forms.iter().map(|(known, _)| known))),
-            },
+            Self::Shader(ShaderResults { forms, merger, .. }) => {
+                match forms.iter().position(|(known, _)| known == name) {
+                    Some(index) => Ok(Output::new(&forms[index].1, merger.read(index))),
+                    None => Err(no_such_output(name, forms.iter().map(|(known, _)| known))),
+                }
+            }
             Self::Matmul(matmul) if name == PRODUCT => Ok(floats(matmul.product.contents().to_vec())),
             Self::Matmul(_) => Err(no_such_output(name, [PRODUCT.to_owned()].iter())),
         }

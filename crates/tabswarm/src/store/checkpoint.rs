@@ -105,7 +105,9 @@ impl Checkpoint {
         };
         let version = u16::from_le_bytes(*rest.first_chunk().ok_or_else(damaged)?);
         if version > VERSION {
-            return Err(unusable(&format!("the checkpoint is of version {version}, from a newer tabswarm; update this one")));
+            return Err(unusable(&format!(
+                "the checkpoint is of version {version}, from a newer tabswarm; update this one"
+            )));
         }
         let body = bytes.get(CHECKSUM.end..).filter(|_| version == VERSION).ok_or_else(damaged)?;
         let (header, outputs) = postcard::take_from_bytes(body).map_err(|_| damaged())?;

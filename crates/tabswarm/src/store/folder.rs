@@ -37,7 +37,8 @@ impl FolderStore {
         let (folder, path) = (self.folder.clone(), self.folder.join(utf8_percent_encode(name, ESCAPED).to_string()));
         blocking::unblock(move || {
             action(&folder, &path).map_err(|error| {
-                let message = format!("cannot {verb} {}: {error}; check the folder's rights and free space", path.display());
+                let message =
+                    format!("cannot {verb} {}: {error}; check the folder's rights and free space", path.display());
                 SwarmError::new(ErrorCode::StorageFailed, message)
             })
         })

@@ -1,0 +1,139 @@
+//! A job, and its outputs as typed arrays.
+
+use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
+
+use js_sys::{Array, ArrayBuffer, Function, Promise, Reflect};
+use serde_json::json;
+use tabswarm::{Element, ErrorCode, Job, JobEvent, Output, Outputs, SwarmError};
+use wasm_bindgen::prelude::*;
+use wasm_bindgen_futures::{JsFuture, future_to_promise};
+
+use crate::js::{self, JsResult, get, to_error, to_js};
+
+#[wasm_bindgen]
+pub struct JobHandle {
+    job: Job,
+    context: JobContext,
+}
+
+#[wasm_bindgen]
+impl JobHandle {
+    #[wasm_bindgen(getter)]
+    pub fn id(&self) -> f64 {
+        self.job.id().0 as f64
+    }
+
+    pub fn result(&self) -> Promise {
+        let (job, context) = (self.job.clone(), self.context.clone());
+        future_to_promise(async move {
+            let result = context.or_throw(job.result().await)?;
+            Ok(js::object([("outputs", context.present_all(&result.outputs).await), ("report", to_js(&result.report))]))
+        })
+    }
+
+    pub fn read(&self, name: String) -> Promise {
+        let (job, context) = (self.job.clone(), self.context.clone());
+        future_to_promise(async move { Ok(context.present(&name, &context.or_throw(job.read(&name).await)?).await) })
+    }
+
+    /// The job rejects with `reason`, or with an `aborted` error if that is undefined.
+    pub fn abort(&self, reason: JsValue) {
+        if !reason.is_undefined() {
+            self.context.0.borrow_mut().thrown.get_or_insert(reason);
+        }
+        self.job.abort();
+    }
+}
+
+impl JobHandle {
+    pub fn new(job: Job, context: JobContext) -> Self {
+        Self { job, context }
+    }
+}
+
+/// The JavaScript values that belong to one job.
+#[derive(Clone, Default)]
+pub struct JobContext(Rc<RefCell<Context>>);
+
+#[derive(Default)]
+struct Context {
+    /// The class of each output that was given initial contents.
+    classes: BTreeMap<String, Function>,
+    /// An abort's reason, or what a user's function threw. The job rejects with this very value.
+    thrown: Option<JsValue>,
+}
+
+impl JobContext {
+    /// Makes the output `name` come back as the same kind of array as `array`.
+    pub fn present_like(&self, name: &str, array: &JsValue) {
+        if ArrayBuffer::is_view(array) {
+            self.0.borrow_mut().classes.insert(name.to_owned(), get(array, "constructor").unchecked_into());
+        }
+    }
+
+    pub async fn present_all(&self, outputs: &Outputs) -> JsValue {
+        let mut presented = Vec::new();
+        for (name, output) in outputs {
+            presented.push((name.as_str(), self.present(name, output).await));
+        }
+        js::object(presented)
+    }
+
+    /// Calls one of the user's functions, and awaits what it returns.
+    pub async fn call(&self, function: &Function, arguments: &Array) -> Result<JsValue, SwarmError> {
+        let returned = async { JsFuture::from(Promise::resolve(&function.apply(&JsValue::NULL, arguments)?)).await };
+        returned.await.map_err(|thrown| {
+            self.0.borrow_mut().thrown.get_or_insert(thrown);
+            SwarmError::new(ErrorCode::Aborted, "one of the job's own functions threw an error")
+        })
+    }
+
+    async fn present(&self, name: &str, output: &Output) -> JsValue {
+        let (element, bytes) = match output {
+            Output::Array { element, bytes } => (element, bytes),
+            Output::Records(records) => return to_js(records),
+        };
+        let usual = match element {
+            Element::U8 => "Uint8Array",
+            Element::U32 => "Uint32Array",
+            Element::I32 => "Int32Array",
+            Element::U64 => "BigUint64Array",
+            Element::I64 => "BigInt64Array",
+            // Not every browser has Float16Array, and a result's type should not depend on the browser.
+            Element::F16 => "Uint16Array",
+            Element::F32 => "Float32Array",
+        };
+        let given = self.0.borrow().classes.get(name).cloned();
+        let class = given.unwrap_or_else(|| get(&js_sys::global(), usual).unchecked_into());
+        let copy = js::copy_out(bytes).await;
+        Reflect::construct(&class, &Array::of1(&copy.buffer())).unwrap_or_else(|_| copy.into())
+    }
+
+    fn or_throw<T>(&self, result: Result<T, SwarmError>) -> JsResult<T> {
+        let thrown = |error: &SwarmError| self.0.borrow().thrown.clone().filter(|_| error.code == ErrorCode::Aborted);
+        result.map_err(|error| thrown(&error).unwrap_or_else(|| to_error(&error)))
+    }
+}
+
+/// An event's type and fields. Times are put on the page's clock, on which the job was submitted at `submitted_ms`.
+pub fn event_to_js(event: JobEvent, submitted_ms: f64) -> Option<JsValue> {
+    let event = match event {
+        JobEvent::Progress(progress) => {
+            let mut fields = json!(progress);
+            fields["waiting"] = json!(progress.waiting.map(|waiting| waiting.to_string()));
+            json!({ "type": "progress", "fields": fields })
+        }
+        JobEvent::Piece(piece) => json!({ "type": "piece", "fields": {
+            "peer": piece.peer,
+            "workgroups": [piece.units.start, piece.units.end],
+            "items": piece.items,
+            "kind": piece.kind,
+            "outcome": piece.outcome,
+            "startMs": submitted_ms + piece.start_ms,
+            "endMs": submitted_ms + piece.end_ms,
+            "busyMs": piece.busy_ms,
+        } }),
+        _ => return None,
+    };
+    Some(to_js(&event))
+}

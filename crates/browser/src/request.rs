@@ -1,0 +1,232 @@
+//! The arguments of `swarm.run` and `swarm.matmul`.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::FutureExt;
+use js_sys::{Array, Float32Array, Function};
+use send_wrapper::SendWrapper;
+use serde::Deserialize;
+use tabswarm::{
+    AddressMode, ErrorCode, JobOptions, MakePart, Matrix, PieceOutputs, Run, SamplerSpec, SwarmError,
+    kernel::{Append, Bind, Data, Extent, Output, Shader, Start, Texture},
+};
+use wasm_bindgen::prelude::*;
+
+use crate::{
+    fields::{Fields, parse},
+    job::JobContext,
+    js::{self, get, invalid, to_js},
+};
+
+pub fn shader(fields: &mut Fields) -> Result<Shader, SwarmError> {
+    let mut shader = Shader::new(fields.required::<String>("wgsl")?);
+    shader.entry = fields.optional("entry")?;
+    fields.read_into("library", &mut shader.uses_library)?;
+    for (name, value) in Fields::new("`constants`", &fields.raw("constants").unwrap_or_default())?.entries() {
+        let number = value.as_f64().or(value.as_bool().map(f64::from));
+        let number = number.ok_or_else(|| invalid(format!("the constant `{name}` must be a number or a boolean")))?;
+        shader.constants.push((name, number));
+    }
+    Ok(shader)
+}
+
+pub fn run(options: &JsValue, context: &JobContext) -> Result<Run, SwarmError> {
+    let mut fields = Fields::new("the job", options)?;
+    let mut run = Run::new("", [1; 3]);
+    run.shader = shader(&mut fields)?;
+    run.extent = match (sides(&mut fields, "items")?, sides(&mut fields, "workgroups")?) {
+        (Some(items), None) => Extent::Items(items),
+        (None, Some(workgroups)) => Extent::Workgroups(workgroups),
+        _ => return Err(invalid("the job needs the size of its grid; give either `items` or `workgroups`")),
+    };
+    run.max_piece_workgroups = fields.optional("maxPieceWorkgroups")?;
+    if let Some(verify) = fields.raw("verify") {
+        read_verify(&mut run, &verify, context)?;
+    }
+    let bindings = Fields::new("`bindings`", &fields.raw("bindings").unwrap_or_default())?;
+    run.options = job_options(fields)?;
+    for (name, value) in bindings.entries() {
+        let bind = binding(&mut run, &name, &value, context).map_err(|error| match error.code {
+            ErrorCode::InvalidArgument => SwarmError::new(ErrorCode::InvalidBinding, error.message),
+            _ => error,
+        })?;
+        run.bindings.insert(name, bind);
+    }
+    Ok(run)
+}
+
+pub fn matrix(name: &str, matrix: &JsValue) -> Result<Matrix, SwarmError> {
+    let mut fields = Fields::new(format!("matrix {name}"), matrix)?;
+    let data = fields.raw("data").filter(JsValue::is_instance_of::<Float32Array>);
+    let data =
+        data.ok_or_else(|| invalid(format!("{} must be a Float32Array; use Float32Array.from", fields.name("data"))))?;
+    Ok(Matrix { shape: fields.required("shape")?, bytes: js::required_bytes(name, &data)? })
+}
+
+/// Reads the options that all jobs have, which must be the last of `fields`.
+pub fn job_options(mut fields: Fields) -> Result<JobOptions, SwarmError> {
+    let mut options = JobOptions::default();
+    fields.read_into("name", &mut options.name)?;
+    fields.read_into("priority", &mut options.priority)?;
+    fields.read_into("after", &mut options.after)?;
+    fields.read_into("strategy", &mut options.strategy)?;
+    options.peers = fields.optional("peers")?;
+    options.checkpoint = fields.optional("checkpoint")?;
+    let timeout = fields.optional("timeoutMs")?.map(|ms: f64| Duration::try_from_secs_f64(ms / 1e3)).transpose();
+    options.timeout = timeout.map_err(|_| invalid("`timeoutMs` must be a positive number of milliseconds"))?;
+    fields.raw("signal");
+    fields.finish().map(|()| options)
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "give one, or a list of them")]
+enum OneOrMore<T> {
+    One(T),
+    More(Vec<T>),
+}
+
+impl<T> OneOrMore<T> {
+    fn into_vec(self) -> Vec<T> {
+        match self {
+            Self::One(one) => vec![one],
+            Self::More(more) => more,
+        }
+    }
+}
+
+fn sides(fields: &mut Fields, name: &'static str) -> Result<Option<[u32; 3]>, SwarmError> {
+    let wrong = || {
+        invalid(format!(
+            "`{name}` must be a whole number from 1 to {}, or a list of two or three; use more sides for a larger grid",
+            u32::MAX
+        ))
+    };
+    let Some(sides) = fields.optional(name).map_err(|_| wrong())?.map(OneOrMore::<u32>::into_vec) else {
+        return Ok(None);
+    };
+    if !(1..=3).contains(&sides.len()) || sides.contains(&0) {
+        return Err(wrong());
+    }
+    Ok(Some([0, 1, 2].map(|axis| sides.get(axis).copied().unwrap_or(1))))
+}
+
+fn read_verify(run: &mut Run, verify: &JsValue, context: &JobContext) -> Result<(), SwarmError> {
+    if verify.is_string() {
+        return parse("`verify`", verify).map(|mode| run.verify = mode);
+    }
+    let mut fields = Fields::new("`verify`", verify)?;
+    fields.read_into("mode", &mut run.verify)?;
+    fields.read_into("rate", &mut run.audit_rate)?;
+    run.tolerance = fields.optional("tolerance")?;
+    if let Some(check) = fields.function("check")? {
+        let captured = SendWrapper::new((check, context.clone()));
+        run.check = Some(Arc::new(move |piece| {
+            let (check, context) = (*captured).clone();
+            SendWrapper::new(async move { ask_check(&check, piece, &context).await }).boxed()
+        }));
+    }
+    fields.finish()
+}
+
+async fn ask_check(check: &Function, piece: PieceOutputs, context: &JobContext) -> Result<bool, SwarmError> {
+    let piece = js::object([
+        ("workgroups", to_js(&[piece.workgroups.start, piece.workgroups.end])),
+        ("items", to_js(&[piece.items.start, piece.items.end])),
+        ("outputs", context.present_all(&piece.outputs).await),
+    ]);
+    let answer = context.call(check, &Array::of1(&piece)).await?;
+    answer.as_bool().ok_or_else(|| invalid("`check` must return true or false"))
+}
+
+fn binding(run: &mut Run, name: &str, value: &JsValue, context: &JobContext) -> Result<Bind, SwarmError> {
+    if let Some(bytes) = js::bytes(value)? {
+        return Ok(Bind::Whole(Data::Bytes(bytes)));
+    }
+    if !js::is_descriptor(value) {
+        return parse(&format!("the value of `{name}`"), value).map(Bind::Value);
+    }
+    let (kind, contents) = (get(value, "kind").as_string().unwrap_or_default(), get(value, "contents"));
+    let mut fields = Fields::new(format!("the {kind} `{name}`"), &get(value, "options"))?;
+    let bind = match kind.as_str() {
+        "split" => split(run, name, contents, &mut fields, context)?,
+        "sampler" => sampler(&mut fields)?,
+        "output" => output(name, &contents, &mut fields, context)?,
+        "append" => Bind::Append(Append {
+            capacity: parse(&format!("the capacity of `{name}`"), &contents)?,
+            counter: fields.required("counter")?,
+            order_by: fields.optional("orderBy")?.map(OneOrMore::into_vec).unwrap_or_default(),
+            limit: fields.optional("limit")?,
+        }),
+        _ => Bind::Texture(Texture {
+            size: [fields.required("width")?, fields.required("height")?],
+            format: fields.optional("format")?,
+            texels: (!contents.is_undefined())
+                .then(|| js::required_bytes(&fields.name("data"), &contents))
+                .transpose()?,
+        }),
+    };
+    if !matches!(bind, Bind::Split { .. } | Bind::Sampler(_)) {
+        run.tolerances.extend(fields.optional("tolerance")?.map(|tolerance| (name.to_owned(), tolerance)));
+    }
+    fields.finish().map(|()| bind)
+}
+
+fn output(name: &str, contents: &JsValue, fields: &mut Fields, context: &JobContext) -> Result<Bind, SwarmError> {
+    #[derive(Deserialize)]
+    enum As {
+        #[serde(rename = "f32")]
+        F32,
+    }
+
+    let start = match js::bytes(contents)? {
+        Some(bytes) => {
+            context.present_like(name, contents);
+            Start::Data(Data::Bytes(bytes))
+        }
+        None if contents.is_undefined() => Start::Fixed,
+        None => Start::Len(parse(&format!("the length of `{name}`"), contents)?),
+    };
+    let is_f32 = fields.optional::<As>("as")?.is_some();
+    Ok(Bind::Output(Output { start, per_item: fields.optional("perItem")?, merge: fields.optional("merge")?, is_f32 }))
+}
+
+fn split(
+    run: &mut Run,
+    name: &str,
+    source: JsValue,
+    fields: &mut Fields,
+    context: &JobContext,
+) -> Result<Bind, SwarmError> {
+    let per_item = fields.optional("perItem")?.unwrap_or(1);
+    let make: Function = match source.dyn_into() {
+        Ok(make) => make,
+        Err(source) => {
+            return Ok(Bind::Split { data: Data::Bytes(js::required_bytes(&format!("`{name}`"), &source)?), per_item });
+        }
+    };
+    let len = match (fields.optional("length")?, run.extent) {
+        (Some(len), _) => len,
+        (None, Extent::Items(sides)) => sides.into_iter().map(u64::from).fold(per_item.into(), u64::saturating_mul),
+        (None, Extent::Workgroups(_)) => fields.required("length")?,
+    };
+    run.part_makers.insert(name.to_owned(), part_maker(name, make, context));
+    Ok(Bind::Split { data: Data::OnDemand { len }, per_item })
+}
+
+fn part_maker(name: &str, make: Function, context: &JobContext) -> MakePart {
+    let captured = SendWrapper::new((format!("what the function for `{name}` returns"), make, context.clone()));
+    Arc::new(move |elements| {
+        let (what, make, context) = (*captured).clone();
+        let making = async move {
+            let arguments = Array::of2(&(elements.start as f64).into(), &(elements.end as f64).into());
+            js::required_bytes(&what, &context.call(&make, &arguments).await?)
+        };
+        SendWrapper::new(making).boxed()
+    })
+}
+
+fn sampler(fields: &mut Fields) -> Result<Bind, SwarmError> {
+    let modes = fields.optional("addressMode")?.map(OneOrMore::<AddressMode>::into_vec).unwrap_or_default();
+    let address_mode = [modes.first(), modes.last()].map(|mode| mode.copied().unwrap_or_default());
+    Ok(Bind::Sampler(SamplerSpec { filter: fields.optional("filter")?.unwrap_or_default(), address_mode }))
+}

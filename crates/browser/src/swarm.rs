@@ -1,0 +1,143 @@
+//! A coordinator.
+
+use std::sync::Arc;
+
+use js_sys::{Function, Promise};
+use tabswarm::{Admit, JobEvent, Listener, PeerId, Swarm, SwarmError, SwarmOptions};
+use wasm_bindgen::prelude::*;
+use wasm_bindgen_futures::future_to_promise;
+
+use crate::{
+    fields::{Fields, parse},
+    job::{JobContext, JobHandle, event_to_js},
+    js::{JsResult, OrThrow, invalid, listener, to_js},
+    request,
+    store::BrowserStore,
+};
+
+#[wasm_bindgen]
+pub struct SwarmHandle(Swarm);
+
+#[wasm_bindgen]
+impl SwarmHandle {
+    pub async fn create(options: JsValue, on_change: Function) -> JsResult<SwarmHandle> {
+        let mut options = swarm_options(&options).or_throw()?;
+        options.on_change = Some(listener(on_change, |()| Some(JsValue::UNDEFINED)));
+        Swarm::create(options).await.map(Self).or_throw()
+    }
+
+    #[wasm_bindgen(getter)]
+    pub fn id(&self) -> String {
+        self.0.id().to_string()
+    }
+
+    #[wasm_bindgen(js_name = joinUrl)]
+    pub fn join_url(&self) -> String {
+        self.0.join_url()
+    }
+
+    pub fn peers(&self) -> JsValue {
+        to_js(&self.0.peers())
+    }
+
+    pub fn device(&self) -> JsValue {
+        to_js(&self.0.device())
+    }
+
+    pub fn stats(&self) -> JsValue {
+        to_js(&self.0.stats())
+    }
+
+    #[wasm_bindgen(js_name = waitForPeers)]
+    pub fn wait_for_peers(&self, count: JsValue) -> Promise {
+        self.promise(async move |swarm| swarm.wait_for_peers(parse("the count of peers", &count)?).await)
+    }
+
+    pub fn synchronize(&self) -> Promise {
+        self.promise(async |swarm| {
+            swarm.synchronize().await;
+            Ok(())
+        })
+    }
+
+    pub fn approve(&self, peer: JsValue) -> JsResult<()> {
+        peer_id(&peer).map(|peer| self.0.approve(peer)).or_throw()
+    }
+
+    pub fn remove(&self, peer: JsValue) -> Promise {
+        let removing = peer_id(&peer).map(|peer| self.0.remove(peer));
+        self.promise(async |_| removing?.await)
+    }
+
+    #[wasm_bindgen(js_name = renewLink)]
+    pub fn renew_link(&self) -> Promise {
+        self.promise(async |swarm| swarm.renew_link().await.map(drop))
+    }
+
+    pub fn run(&self, options: JsValue, on_event: Function) -> JobHandle {
+        let context = JobContext::default();
+        let job = request::run(&options, &context).map(|mut run| {
+            run.options.on_event = Some(job_listener(on_event));
+            self.0.run(run)
+        });
+        JobHandle::new(job.unwrap_or_else(|error| self.0.failed_job(error)), context)
+    }
+
+    pub fn matmul(&self, a: JsValue, b: JsValue, options: JsValue, on_event: Function) -> JobHandle {
+        let job =
+            Fields::new("the product's options", &options).and_then(request::job_options).and_then(|mut options| {
+                options.on_event = Some(job_listener(on_event));
+                Ok(self.0.matmul(request::matrix("A", &a)?, request::matrix("B", &b)?, options))
+            });
+        JobHandle::new(job.unwrap_or_else(|error| self.0.failed_job(error)), JobContext::default())
+    }
+
+    pub fn close(&self) -> Promise {
+        self.promise(async |swarm| {
+            swarm.close().await;
+            Ok(())
+        })
+    }
+}
+
+impl SwarmHandle {
+    fn promise(&self, action: impl AsyncFnOnce(Swarm) -> Result<(), SwarmError> + 'static) -> Promise {
+        let swarm = self.0.clone();
+        future_to_promise(async move { action(swarm).await.map(|()| JsValue::UNDEFINED).or_throw() })
+    }
+}
+
+fn job_listener(on_event: Function) -> Listener<JobEvent> {
+    let submitted_ms = tabswarm_platform::now().as_secs_f64() * 1e3;
+    listener(on_event, move |event| event_to_js(event, submitted_ms))
+}
+
+fn peer_id(peer: &JsValue) -> Result<PeerId, SwarmError> {
+    parse("the peer's id", peer)
+}
+
+fn swarm_options(options: &JsValue) -> Result<SwarmOptions, SwarmError> {
+    let mut fields = Fields::new("the swarm's options", options)?;
+    let mut options = SwarmOptions::new(fields.required::<String>("server")?);
+    fields.read_into("local", &mut options.is_local_working)?;
+    fields.read_into("name", &mut options.name)?;
+    fields.read_into("trusted", &mut options.trusted)?;
+    options.key = fields.optional("key")?;
+    options.token = fields.optional("token")?;
+    options.max_peers = fields.optional("maxPeers")?;
+    if let Some(admit) = fields.raw("admit") {
+        options.admit = match admit.as_string().as_deref() {
+            Some("link") => Admit::Link,
+            Some("approve") => Admit::Approve,
+            Some(other) => {
+                return Err(invalid(format!(
+                    "`admit` is \"{other}\"; give \"link\", \"approve\" or a list of peer ids"
+                )));
+            }
+            None => Admit::List(parse("`admit`", &admit)?),
+        };
+    }
+    options.store = Some(Arc::new(BrowserStore));
+    fields.raw("signal");
+    fields.finish().map(|()| options)
+}

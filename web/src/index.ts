@@ -1,0 +1,14 @@
+/** tabswarm: run a WGSL compute shader on the GPUs of every browser that opens your link. */
+
+import "./element.js";
+
+export type * from "./bindings.js";
+export { append, output, sampler, split, texture } from "./bindings.js";
+export { checkpoints } from "./checkpoints.js";
+export { type ErrorCode, SwarmError } from "./error.js";
+export { checkSupport, kernelHash, readInvitation, reflect } from "./inspect.js";
+export type { Job, JobEvents } from "./job.js";
+export type * from "./reflection.js";
+export { createSwarm, type Swarm, type SwarmEvents } from "./swarm.js";
+export type * from "./types.js";
+export { joinSwarm, type Volunteer, type VolunteerEvents } from "./volunteer.js";

@@ -1,0 +1,29 @@
+/** Questions that need no swarm. */
+
+import type { Reflection } from "./reflection.js";
+import type { Invitation, RunOptions, Support } from "./types.js";
+import { loadWasm } from "./wasm.js";
+
+/** Whether this tab can lend a GPU, and if not, why and what to do. It loads the wasm, so a later join is quick. */
+export async function checkSupport(): Promise<Support> {
+  const reason = await loadWasm().then(
+    (wasm) => wasm.whyUnsupported(),
+    (error: Error) => error.message,
+  );
+  return reason === undefined ? { supported: true } : { supported: false, reason };
+}
+
+/** Reads a join link without contacting anyone. Rejects with `invalid-link`. */
+export async function readInvitation(joinUrl: string): Promise<Invitation> {
+  return (await loadWasm()).readInvitation(String(joinUrl));
+}
+
+/** A shader's entry points, bindings and overrides. Rejects with `invalid-shader`, at its line and column. */
+export async function reflect(shader: Pick<RunOptions, "wgsl" | "entry" | "constants" | "library">): Promise<Reflection> {
+  return (await loadWasm()).reflect(shader);
+}
+
+/** What a volunteer lists in `kernels` to allow this shader. */
+export async function kernelHash(wgsl: string): Promise<string> {
+  return (await loadWasm()).kernelHash(String(wgsl));
+}

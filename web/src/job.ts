@@ -1,0 +1,62 @@
+import type { JobHandle } from "../generated/tabswarm-browser.js";
+import type { Outputs } from "./bindings.js";
+import { SwarmError } from "./error.js";
+import { Emitter, onAbort } from "./events.js";
+import type { JobOptions, JobResult, Piece, Progress } from "./types.js";
+
+export interface JobEvents {
+  progress: Event & Progress;
+  piece: Event & Piece;
+}
+
+/** @internal */
+export type Notice = { type: "progress"; fields: Progress } | { type: "piece"; fields: Piece };
+
+/** A job that a swarm has been given. It runs whether or not anyone awaits it. */
+export class Job<O = Outputs> extends Emitter<JobEvents> {
+  readonly id: number;
+  readonly name: string;
+  /** Rejects with every error of the job, a bad shader or binding included, and with an abort's reason. */
+  readonly result: Promise<JobResult<O>>;
+  #progress: Progress = { fraction: 0, doneItems: 0, totalItems: 0, waiting: null };
+  #handle: JobHandle | undefined;
+
+  /** @internal */
+  constructor(submit: (notify: (notice: Notice) => void) => JobHandle, options: JobOptions | undefined) {
+    super();
+    const handle = submit((notice) => {
+      if (notice.type === "progress") this.#progress = notice.fields;
+      this.dispatchEvent(Object.assign(new Event(notice.type), notice.fields));
+    });
+    this.#handle = handle;
+    this.id = handle.id;
+    this.name = options?.name ?? "";
+    const stopListening = onAbort(options?.signal, (reason) => this.abort(reason));
+    this.result = handle.result().finally(() => {
+      stopListening();
+      // The outputs now have a copy in JavaScript, so their wasm memory is given back at once.
+      this.#handle = undefined;
+      handle.free();
+    });
+    // A job that only others wait for may fail with nobody watching.
+    this.result.catch(() => undefined);
+  }
+
+  /** As of the latest `progress` event. */
+  get progress(): Progress {
+    return this.#progress;
+  }
+
+  /** The merge so far of one output. Until the job ends it may hold work that an audit later takes back. */
+  async read<Name extends keyof O & string>(name: Name): Promise<O[Name]> {
+    if (this.#handle) return this.#handle.read(name);
+    const { outputs } = await this.result;
+    if (Object.hasOwn(outputs as object, name)) return outputs[name];
+    throw new SwarmError("invalid-argument", `the job has no output \`${name}\`; use a name from its bindings`);
+  }
+
+  /** Stops the job, and those that come after it. Its checkpoint stays. */
+  abort(reason?: unknown): void {
+    this.#handle?.abort(reason);
+  }
+}

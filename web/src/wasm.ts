@@ -1,0 +1,29 @@
+/** Loads the wasm on first use, so that importing the package costs nothing and works without a browser. */
+
+import init, * as wasm from "../generated/tabswarm-browser.js";
+import { Descriptor } from "./bindings.js";
+import { SwarmError } from "./error.js";
+
+let loading: Promise<typeof wasm> | undefined;
+
+/** @internal */
+export function loadWasm(): Promise<typeof wasm> {
+  if (typeof document === "undefined") {
+    const message = "tabswarm runs on a page's main thread; call it from there, or use the tabswarm command";
+    return Promise.reject(new SwarmError("no-webgpu", message));
+  }
+  loading ??= init().then(
+    () => {
+      wasm.configure(SwarmError, Descriptor);
+      return wasm;
+    },
+    (cause: unknown) => {
+      loading = undefined;
+      throw new SwarmError(
+        "server-unreachable",
+        `tabswarm's .wasm file did not load (${String(cause)}); check that it is served, and allowed by 'wasm-unsafe-eval'`,
+      );
+    },
+  );
+  return loading;
+}
