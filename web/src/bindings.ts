@@ -107,7 +107,10 @@ export function output(
   options: OutputOptions & { merge: "sum64" },
 ): Descriptor<BigUint64Array | BigInt64Array>;
 /** An output of `length` elements that starts as zeros, or as its merge's identity. */
-export function output(length: number, options?: OutputOptions): Descriptor<Exclude<TypedArray, BigUint64Array | BigInt64Array>>;
+export function output(
+  length: number,
+  options?: OutputOptions,
+): Descriptor<Exclude<TypedArray, BigUint64Array | BigInt64Array>>;
 export function output(contents: number | TypedArray, options: OutputOptions = {}): Descriptor<TypedArray> {
   return new Descriptor("output", options, contents);
 }

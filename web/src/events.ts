@@ -2,21 +2,19 @@
 
 /** An `EventTarget` whose events are those of `Events`, by type. */
 export class Emitter<Events> extends EventTarget {
-  declare addEventListener: {
-    <Type extends keyof Events & string>(
-      type: Type,
-      listener: (event: Events[Type]) => void,
-      options?: boolean | AddEventListenerOptions,
-    ): void;
-  } & EventTarget["addEventListener"];
+  declare addEventListener: (<Type extends keyof Events & string>(
+    type: Type,
+    listener: (event: Events[Type]) => void,
+    options?: boolean | AddEventListenerOptions,
+  ) => void) &
+    EventTarget["addEventListener"];
 
-  declare removeEventListener: {
-    <Type extends keyof Events & string>(
-      type: Type,
-      listener: (event: Events[Type]) => void,
-      options?: boolean | EventListenerOptions,
-    ): void;
-  } & EventTarget["removeEventListener"];
+  declare removeEventListener: (<Type extends keyof Events & string>(
+    type: Type,
+    listener: (event: Events[Type]) => void,
+    options?: boolean | EventListenerOptions,
+  ) => void) &
+    EventTarget["removeEventListener"];
 }
 
 /** Calls `action` when `signal` aborts, or now if it has. The function that it returns stops listening. */

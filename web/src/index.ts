@@ -1,10 +1,11 @@
 /** tabswarm: run a WGSL compute shader on the GPUs of every browser that opens your link. */
 
-import "./element.js";
+
 
 export type * from "./bindings.js";
 export { append, output, sampler, split, texture } from "./bindings.js";
 export { checkpoints } from "./checkpoints.js";
+export { VolunteerElement } from "./element.js";
 export { type ErrorCode, SwarmError } from "./error.js";
 export { checkSupport, kernelHash, readInvitation, reflect } from "./inspect.js";
 export type { Job, JobEvents } from "./job.js";

@@ -19,7 +19,9 @@ export async function readInvitation(joinUrl: string): Promise<Invitation> {
 }
 
 /** A shader's entry points, bindings and overrides. Rejects with `invalid-shader`, at its line and column. */
-export async function reflect(shader: Pick<RunOptions, "wgsl" | "entry" | "constants" | "library">): Promise<Reflection> {
+export async function reflect(
+  shader: Pick<RunOptions, "wgsl" | "entry" | "constants" | "library">,
+): Promise<Reflection> {
   return (await loadWasm()).reflect(shader);
 }
 

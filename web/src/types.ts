@@ -233,14 +233,7 @@ export interface VolunteerOptions {
 
 /** "no-device" is reopening a lost GPU. "rejected" gets no more work, as the coordinator found a result wrong. */
 export type VolunteerState =
-  | "connecting"
-  | "awaiting-approval"
-  | "idle"
-  | "working"
-  | "paused"
-  | "no-device"
-  | "rejected"
-  | "left";
+  "connecting" | "awaiting-approval" | "idle" | "working" | "paused" | "no-device" | "rejected" | "left";
 
 export interface VolunteerStats {
   /** The name that the coordinator gave itself, once linked. */

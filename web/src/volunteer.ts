@@ -19,7 +19,10 @@ export function joinSwarm(joinUrl: string, options: VolunteerOptions = {}): Prom
     options.signal?.throwIfAborted();
     const { VolunteerHandle } = await loadWasm();
     let volunteer: Volunteer | undefined;
-    volunteer = new Volunteer(await VolunteerHandle.join(String(joinUrl), options, () => volunteer?.refresh()), options);
+    volunteer = new Volunteer(
+      await VolunteerHandle.join(String(joinUrl), options, () => volunteer?.refresh()),
+      options,
+    );
     onAbort(options.signal, () => volunteer.leave());
     return volunteer;
   };

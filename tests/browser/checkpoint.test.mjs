@@ -1,0 +1,87 @@
+import assert from "node:assert/strict";
+import { loadApi, rigTest, until } from "../support/index.mjs";
+import { jobHelpers, swarmOf } from "../support/jobs.mjs";
+
+const OPTIONS = { local: false, key: "a key for the checkpoint tests" };
+const ITEMS = 64 * 256;
+
+/** Starts the job, holds it part of the way, and waits until that much has been saved. */
+async function startAndSave(page) {
+  await page.evaluate((items) => {
+    const held = gate(20);
+    swarm.run(mixJob(items, { name: "mixing", checkpoint: "mix", verify: { check: held.check } }));
+    return held.reached;
+  }, ITEMS);
+  return until(() => page.evaluate(async () => (await tabswarm.checkpoints.list()).find((saved) => saved.fraction > 0)));
+}
+
+const resume = async (items) => {
+  const { outputs, report } = await swarm.run(mixJob(items, { checkpoint: "mix", verify: { check: () => true } })).result;
+  return { wrong: countWrong(outputs.out), restoredItems: report.restoredItems, saved: await tabswarm.checkpoints.list() };
+};
+
+const createSwarm = async (options) => {
+  globalThis.swarm = await tabswarm.createSwarm(options);
+  return swarm.joinUrl;
+};
+
+rigTest("a job survives its coordinator's reload, and the volunteers come back by themselves", async (rig) => {
+  const { coordinator } = await swarmOf(rig, { a: [], b: [] }, OPTIONS);
+  const saved = await startAndSave(coordinator);
+  assert.deepEqual([saved.checkpoint, saved.name], ["mix", "mixing"]);
+
+  const twin = await rig.tab({ beside: coordinator, init: jobHelpers });
+  const stranger = await rig.tab({ init: jobHelpers });
+  for (const page of [twin, stranger]) {
+    assert.equal((await page.evaluate((options) => outcome(tabswarm.createSwarm(options)), OPTIONS)).code, "swarm-taken");
+  }
+
+  await coordinator.reload();
+  await loadApi(coordinator);
+  assert.equal(await coordinator.evaluate(createSwarm, OPTIONS), coordinator.joinUrl);
+  await coordinator.evaluate(() => swarm.waitForPeers(2));
+
+  const other = await coordinator.evaluate(() => outcome(swarm.run(mixJob(640, { checkpoint: "mix" })).result));
+  assert.equal(other.code, "invalid-checkpoint");
+  const resumed = await coordinator.evaluate(resume, ITEMS);
+  assert.deepEqual([resumed.wrong, resumed.saved], [0, []]);
+  assert.ok(resumed.restoredItems >= saved.fraction * ITEMS && resumed.restoredItems < ITEMS, `${resumed.restoredItems}`);
+});
+
+rigTest("another machine takes over from an exported checkpoint, under the renewed link", async (rig) => {
+  const first = await rig.coordinator(OPTIONS, { init: jobHelpers });
+  const joinUrl = await first.evaluate(() => swarm.renewLink());
+  await rig.volunteer(joinUrl);
+  await startAndSave(first);
+  const bytes = await first.evaluate(async () => [...(await tabswarm.checkpoints.export("mix"))]);
+  await first.close();
+
+  const second = await rig.tab({ init: jobHelpers });
+  const importing = (bytes) => second.evaluate((bytes) => outcome(tabswarm.checkpoints.import(Uint8Array.from(bytes))), bytes);
+  for (const [damaged, words] of [
+    [bytes.with(-9, bytes.at(-9) ^ 1), /damaged/],
+    [bytes.slice(0, 100), /damaged/],
+    [bytes.with(4, 99), /newer/],
+    [[1, 2, 3], /not a tabswarm checkpoint/],
+  ]) {
+    const error = await importing(damaged);
+    assert.equal(error.code, "invalid-checkpoint");
+    assert.match(error.message, words);
+  }
+  assert.equal((await importing(bytes)).code, "ok");
+  assert.equal(await second.evaluate(createSwarm, OPTIONS), joinUrl);
+  const resumed = await second.evaluate(resume, ITEMS);
+  assert.ok(resumed.wrong === 0 && resumed.restoredItems > 0, JSON.stringify(resumed));
+});
+
+rigTest("a checkpoint that cannot be written fails its job with the cause", async (rig) => {
+  const diskIsFull = `(${() => {
+    IDBObjectStore.prototype.put = () => {
+      throw new DOMException("no room", "QuotaExceededError");
+    };
+  }})()`;
+  const page = await rig.coordinator({ local: false }, { init: [jobHelpers, diskIsFull] });
+  const error = await page.evaluate(() => outcome(swarm.run(mixJob(640, { checkpoint: "mix" })).result));
+  assert.equal(error.code, "storage-failed");
+  assert.match(error.message, /QuotaExceededError/);
+});

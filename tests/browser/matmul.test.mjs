@@ -1,0 +1,53 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { gunzipSync } from "node:zlib";
+import { rigTest, sample, unlessSamples } from "../support/index.mjs";
+import { byName, swarmOf } from "../support/jobs.mjs";
+
+/** Multiplies matrices of small integers, whose products f32 holds exactly, and counts the wrong elements. */
+async function multiply({ a, b, shape: [m, k, n] }) {
+  const filled = (length, seed) => Float32Array.from({ length }, (_, i) => (Math.imul(i + seed, 2654435761) >>> 28) - 8);
+  const [left, right] = [a ? Float32Array.from(a) : filled(m * k, 1), b ? Float32Array.from(b) : filled(k * n, 7)];
+  const { outputs, report } = await swarm.matmul({ data: left, shape: [m, k] }, { data: right, shape: [k, n] }).result;
+  let wrong = Math.abs(outputs.product.length - m * n);
+  for (let row = 0; row < m; row++) {
+    for (let column = 0; column < n; column++) {
+      let sum = 0;
+      for (let i = 0; i < k; i++) sum += left[row * k + i] * right[i * n + column];
+      if (outputs.product[row * n + column] !== sum) wrong++;
+    }
+  }
+  return { wrong, report };
+}
+
+/** Adds one to a single number of everything large that the GPU reads back. */
+const nudgeResults = `(${() => {
+  const get = GPUBuffer.prototype.getMappedRange;
+  GPUBuffer.prototype.getMappedRange = function (...args) {
+    const range = get.apply(this, args);
+    if (globalThis.volunteer && range.byteLength > 4096) new Float32Array(range)[500] += 1;
+    return range;
+  };
+}})()`;
+
+rigTest("the digits' Gram matrix, computed across tabs, is exact", { skip: unlessSamples }, async (rig) => {
+  const text = gunzipSync(readFileSync(sample("csv/sklearn/digits.csv.gz"))).toString();
+  const rows = text.trim().split("\n").map((line) => line.split(",").slice(0, 64).map(Number));
+  const [a, b] = [rows.flat(), rows[0].flatMap((_, column) => rows.map((row) => row[column]))];
+  const { coordinator } = await swarmOf(rig, { first: [], second: [] });
+  const { wrong, report } = await coordinator.evaluate(multiply, { a, b, shape: [1797, 64, 1797] });
+  assert.equal(wrong, 0);
+  const { first, second } = byName(report);
+  assert.ok(first.items > 0 && second.items > 0);
+  assert.deepEqual([first.items + second.items, report.verification.auditRate], [1797 ** 2, 1]);
+});
+
+rigTest("products of any shape are right, and a peer that is off in one element is caught", async (rig) => {
+  const { coordinator, wrong } = await swarmOf(rig, { honest: [], wrong: nudgeResults });
+  const caught = await coordinator.evaluate(multiply, { shape: [700, 33, 131] });
+  assert.deepEqual([caught.wrong, caught.report.verification.rejectedPeers], [0, [wrong.peerId]]);
+
+  for (const shape of [[1, 1, 1], [1, 300, 1], [300, 1, 257], [1, 37, 129], [129, 67, 1], [131, 257, 67], [3, 5, 16_390]]) {
+    assert.equal((await coordinator.evaluate(multiply, { shape })).wrong, 0, shape.join(" x "));
+  }
+});
