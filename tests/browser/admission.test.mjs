@@ -4,7 +4,8 @@ import { byName, jobHelpers } from "../support/jobs.mjs";
 
 const join = (page, joinUrl, options = {}) =>
   page.evaluate(
-    ([joinUrl, options]) => outcome(tabswarm.joinSwarm(joinUrl, options).then((joined) => (globalThis.volunteer = joined))),
+    ([joinUrl, options]) =>
+      outcome(tabswarm.joinSwarm(joinUrl, options).then((joined) => (globalThis.volunteer = joined))),
     [joinUrl, options],
   );
 

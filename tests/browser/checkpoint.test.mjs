@@ -12,12 +12,19 @@ async function startAndSave(page) {
     swarm.run(mixJob(items, { name: "mixing", checkpoint: "mix", verify: { check: held.check } }));
     return held.reached;
   }, ITEMS);
-  return until(() => page.evaluate(async () => (await tabswarm.checkpoints.list()).find((saved) => saved.fraction > 0)));
+  return until(() =>
+    page.evaluate(async () => (await tabswarm.checkpoints.list()).find((saved) => saved.fraction > 0)),
+  );
 }
 
 const resume = async (items) => {
-  const { outputs, report } = await swarm.run(mixJob(items, { checkpoint: "mix", verify: { check: () => true } })).result;
-  return { wrong: countWrong(outputs.out), restoredItems: report.restoredItems, saved: await tabswarm.checkpoints.list() };
+  const { outputs, report } = await swarm.run(mixJob(items, { checkpoint: "mix", verify: { check: () => true } }))
+    .result;
+  return {
+    wrong: countWrong(outputs.out),
+    restoredItems: report.restoredItems,
+    saved: await tabswarm.checkpoints.list(),
+  };
 };
 
 const createSwarm = async (options) => {
@@ -33,7 +40,10 @@ rigTest("a job survives its coordinator's reload, and the volunteers come back b
   const twin = await rig.tab({ beside: coordinator, init: jobHelpers });
   const stranger = await rig.tab({ init: jobHelpers });
   for (const page of [twin, stranger]) {
-    assert.equal((await page.evaluate((options) => outcome(tabswarm.createSwarm(options)), OPTIONS)).code, "swarm-taken");
+    assert.equal(
+      (await page.evaluate((options) => outcome(tabswarm.createSwarm(options)), OPTIONS)).code,
+      "swarm-taken",
+    );
   }
 
   await coordinator.reload();
@@ -45,7 +55,10 @@ rigTest("a job survives its coordinator's reload, and the volunteers come back b
   assert.equal(other.code, "invalid-checkpoint");
   const resumed = await coordinator.evaluate(resume, ITEMS);
   assert.deepEqual([resumed.wrong, resumed.saved], [0, []]);
-  assert.ok(resumed.restoredItems >= saved.fraction * ITEMS && resumed.restoredItems < ITEMS, `${resumed.restoredItems}`);
+  assert.ok(
+    resumed.restoredItems >= saved.fraction * ITEMS && resumed.restoredItems < ITEMS,
+    `${resumed.restoredItems}`,
+  );
 });
 
 rigTest("another machine takes over from an exported checkpoint, under the renewed link", async (rig) => {
@@ -57,7 +70,8 @@ rigTest("another machine takes over from an exported checkpoint, under the renew
   await first.close();
 
   const second = await rig.tab({ init: jobHelpers });
-  const importing = (bytes) => second.evaluate((bytes) => outcome(tabswarm.checkpoints.import(Uint8Array.from(bytes))), bytes);
+  const importing = (bytes) =>
+    second.evaluate((bytes) => outcome(tabswarm.checkpoints.import(Uint8Array.from(bytes))), bytes);
   for (const [damaged, words] of [
     [bytes.with(-9, bytes.at(-9) ^ 1), /damaged/],
     [bytes.slice(0, 100), /damaged/],

@@ -14,7 +14,10 @@ const runMix = async ([items, options]) => {
 async function finish(coordinator, options = {}) {
   const { wrong, report } = await coordinator.evaluate(runMix, [ITEMS, options]);
   assert.equal(wrong, 0);
-  assert.equal(report.peers.reduce((sum, peer) => sum + peer.items, 0), ITEMS);
+  assert.equal(
+    report.peers.reduce((sum, peer) => sum + peer.items, 0),
+    ITEMS,
+  );
   return report;
 }
 
@@ -36,7 +39,8 @@ rigTest("two peers that return zeros agree, and are still not believed", async (
 rigTest("a check sees each piece's own outputs, and its no is acted on", async (rig) => {
   const { coordinator, wrong } = await swarmOf(rig, { wrong: returnsZeros, honest: [] });
   const seen = await coordinator.evaluate(async (items) => {
-    const check = ({ items: [start, end], outputs }) => outputs.out.length === end - start && outputs.out.every(Boolean);
+    const check = ({ items: [start, end], outputs }) =>
+      outputs.out.length === end - start && outputs.out.every(Boolean);
     const { outputs, report } = await swarm.run(mixJob(items, { verify: { mode: "none", check } })).result;
     const refused = await outcome(swarm.run(mixJob(64, { verify: { check: () => false } })).result);
     return { wrong: countWrong(outputs.out), rejected: report.verification.rejectedPeers, refused: refused.code };
@@ -44,32 +48,40 @@ rigTest("a check sees each piece's own outputs, and its no is acted on", async (
   assert.deepEqual(seen, { wrong: 0, rejected: [wrong.peerId], refused: "check-failed" });
 });
 
-rigTest("floats a few ULP apart pass, a NaN does not, and a kernel nobody reproduces fails with advice", async (rig) => {
-  const { coordinator, nan } = await swarmOf(rig, {
-    rounds: faults.editShaders("1234567u", "1234570u"),
-    nan: faults.editShaders("1065353216u", "2143289344u"),
-  });
-  const run = (tolerance) => {
-    const wgsl = `
+rigTest(
+  "floats a few ULP apart pass, a NaN does not, and a kernel nobody reproduces fails with advice",
+  async (rig) => {
+    const { coordinator, nan } = await swarmOf(rig, {
+      rounds: faults.editShaders("1234567u", "1234570u"),
+      nan: faults.editShaders("1065353216u", "2143289344u"),
+    });
+    const run = (tolerance) => {
+      const wgsl = `
       @group(0) @binding(0) var<storage, read_write> out: array<f32>;
       @compute @workgroup_size(64)
       fn main(@builtin(global_invocation_id) id: vec3u) {
         out[id.x] = bitcast<f32>((id.x + 1234567u) | 1065353216u) * 2.0;
       }`;
-    const bindings = { out: tabswarm.output(4096, { perItem: 1 }) };
-    return swarm.run({ wgsl, items: 4096, bindings, maxPieceWorkgroups: 4, verify: { rate: 1, tolerance } }).result.then(
-      ({ outputs, report }) => ({ hasNan: outputs.out.some(Number.isNaN), report }),
-      ({ code, message }) => ({ code, message }),
+      const bindings = { out: tabswarm.output(4096, { perItem: 1 }) };
+      return swarm
+        .run({ wgsl, items: 4096, bindings, maxPieceWorkgroups: 4, verify: { rate: 1, tolerance } })
+        .result.then(
+          ({ outputs, report }) => ({ hasNan: outputs.out.some(Number.isNaN), report }),
+          ({ code, message }) => ({ code, message }),
+        );
+    };
+    const { hasNan, report } = await coordinator.evaluate(run, undefined);
+    assert.deepEqual(
+      [hasNan, report.verification.verdict, report.verification.rejectedPeers],
+      [false, "tolerance", [nan.peerId]],
     );
-  };
-  const { hasNan, report } = await coordinator.evaluate(run, undefined);
-  assert.deepEqual([hasNan, report.verification.verdict, report.verification.rejectedPeers], [false, "tolerance", [nan.peerId]]);
-  assert.deepEqual([byName(report).nan.status, byName(report).rounds.items], ["benched", 4096]);
+    assert.deepEqual([byName(report).nan.status, byName(report).rounds.items], ["benched", 4096]);
 
-  const error = await coordinator.evaluate(run, { abs: 0, rel: 0, outliers: 0 });
-  assert.equal(error.code, "not-reproducible");
-  assert.match(error.message, /tolerance/);
-});
+    const error = await coordinator.evaluate(run, { abs: 0, rel: 0, outliers: 0 });
+    assert.equal(error.code, "not-reproducible");
+    assert.match(error.message, /tolerance/);
+  },
+);
 
 rigTest("a shader that one peer cannot compile runs on the others, or fails with the compiler's words", async (rig) => {
   const { coordinator, picky } = await swarmOf(rig, { picky: cannotCompile, able: [] });
@@ -78,31 +90,40 @@ rigTest("a shader that one peer cannot compile runs on the others, or fails with
   assert.match(error.message, /noSuchName/);
 });
 
-rigTest("a job waits for peers and says so, a late joiner gets work, and a silent peer holds nothing up", async (rig) => {
-  const coordinator = await rig.coordinator({ local: false }, { init: jobHelpers });
-  const waiting = await coordinator.evaluate((items) => {
-    globalThis.job = swarm.run(mixJob(items));
-    return new Promise((resolve) => job.addEventListener("progress", (event) => event.waiting && resolve(event.waiting)));
-  }, ITEMS);
-  assert.match(waiting, /waiting for a peer/);
+rigTest(
+  "a job waits for peers and says so, a late joiner gets work, and a silent peer holds nothing up",
+  async (rig) => {
+    const coordinator = await rig.coordinator({ local: false }, { init: jobHelpers });
+    const waiting = await coordinator.evaluate((items) => {
+      globalThis.job = swarm.run(mixJob(items));
+      return new Promise((resolve) =>
+        job.addEventListener("progress", (event) => event.waiting && resolve(event.waiting)),
+      );
+    }, ITEMS);
+    assert.match(waiting, /waiting for a peer/);
 
-  const sticksAtTheKernel = `(${() => {
-    const create = GPUDevice.prototype.createShaderModule;
-    GPUDevice.prototype.createShaderModule = function (descriptor) {
-      globalThis.isStuck ||= descriptor.code.includes("2654435761u");
-      return create.call(this, descriptor);
-    };
-  }})()`;
-  const silent = await rig.volunteer(coordinator.joinUrl, { name: "silent" }, { init: [stickableGpu, sticksAtTheKernel] });
-  await holdsAPiece(silent);
-  await rig.volunteer(coordinator.joinUrl, { name: "late" });
-  const { wrong, report } = await coordinator.evaluate(async () => {
-    const { outputs, report } = await job.result;
-    return { wrong: countWrong(outputs.out), report };
-  });
-  assert.equal(wrong, 0);
-  assert.equal(byName(report).late.items, ITEMS);
-});
+    const sticksAtTheKernel = `(${() => {
+      const create = GPUDevice.prototype.createShaderModule;
+      GPUDevice.prototype.createShaderModule = function (descriptor) {
+        globalThis.isStuck ||= descriptor.code.includes("2654435761u");
+        return create.call(this, descriptor);
+      };
+    }})()`;
+    const silent = await rig.volunteer(
+      coordinator.joinUrl,
+      { name: "silent" },
+      { init: [stickableGpu, sticksAtTheKernel] },
+    );
+    await holdsAPiece(silent);
+    await rig.volunteer(coordinator.joinUrl, { name: "late" });
+    const { wrong, report } = await coordinator.evaluate(async () => {
+      const { outputs, report } = await job.result;
+      return { wrong: countWrong(outputs.out), report };
+    });
+    assert.equal(wrong, 0);
+    assert.equal(byName(report).late.items, ITEMS);
+  },
+);
 
 rigTest("a frozen tab's pieces go to another, and it works again when it thaws", async (rig) => {
   const { coordinator } = await swarmOf(rig, { awake: [] });
@@ -124,10 +145,13 @@ rigTest("a tab that loses its device mid-piece opens another", async (rig) => {
   await stick(unlucky, false);
   assert.deepEqual((await finishing).verification.rejectedPeers, []);
 
-  const wrong = await coordinator.evaluate(async (peers) => {
-    const job = mixJob(640, { peers });
-    return countWrong((await swarm.run({ ...job, wgsl: `// Another kernel.\n${job.wgsl}` }).result).outputs.out);
-  }, [unlucky.peerId]);
+  const wrong = await coordinator.evaluate(
+    async (peers) => {
+      const job = mixJob(640, { peers });
+      return countWrong((await swarm.run({ ...job, wgsl: `// Another kernel.\n${job.wgsl}` }).result).outputs.out);
+    },
+    [unlucky.peerId],
+  );
   assert.equal(wrong, 0);
 });
 
@@ -155,7 +179,12 @@ rigTest("a coordinator that pauses for 30 s evicts nobody, and late results coun
     const sizes = [];
     swarm.addEventListener("peerschange", () => sizes.push(swarm.peers.length));
     const { outputs, report } = await swarm.run({ ...examples.primes.job(1e6), maxPieceWorkgroups: 10 }).result;
-    return { count: Number(outputs.count[0]), report, sizes, failures: swarm.peers.map((peer) => peer.history.failures) };
+    return {
+      count: Number(outputs.count[0]),
+      report,
+      sizes,
+      failures: swarm.peers.map((peer) => peer.history.failures),
+    };
   });
   await Promise.all([holdsAPiece(a), holdsAPiece(b)]);
   const devtools = await coordinator.context().newCDPSession(coordinator);

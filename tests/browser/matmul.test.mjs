@@ -6,7 +6,8 @@ import { byName, swarmOf } from "../support/jobs.mjs";
 
 /** Multiplies matrices of small integers, whose products f32 holds exactly, and counts the wrong elements. */
 async function multiply({ a, b, shape: [m, k, n] }) {
-  const filled = (length, seed) => Float32Array.from({ length }, (_, i) => (Math.imul(i + seed, 2654435761) >>> 28) - 8);
+  const filled = (length, seed) =>
+    Float32Array.from({ length }, (_, i) => (Math.imul(i + seed, 2654435761) >>> 28) - 8);
   const [left, right] = [a ? Float32Array.from(a) : filled(m * k, 1), b ? Float32Array.from(b) : filled(k * n, 7)];
   const { outputs, report } = await swarm.matmul({ data: left, shape: [m, k] }, { data: right, shape: [k, n] }).result;
   let wrong = Math.abs(outputs.product.length - m * n);
@@ -32,7 +33,10 @@ const nudgeResults = `(${() => {
 
 rigTest("the digits' Gram matrix, computed across tabs, is exact", { skip: unlessSamples }, async (rig) => {
   const text = gunzipSync(readFileSync(sample("csv/sklearn/digits.csv.gz"))).toString();
-  const rows = text.trim().split("\n").map((line) => line.split(",").slice(0, 64).map(Number));
+  const rows = text
+    .trim()
+    .split("\n")
+    .map((line) => line.split(",").slice(0, 64).map(Number));
   const [a, b] = [rows.flat(), rows[0].flatMap((_, column) => rows.map((row) => row[column]))];
   const { coordinator } = await swarmOf(rig, { first: [], second: [] });
   const { wrong, report } = await coordinator.evaluate(multiply, { a, b, shape: [1797, 64, 1797] });
@@ -47,7 +51,15 @@ rigTest("products of any shape are right, and a peer that is off in one element 
   const caught = await coordinator.evaluate(multiply, { shape: [700, 33, 131] });
   assert.deepEqual([caught.wrong, caught.report.verification.rejectedPeers], [0, [wrong.peerId]]);
 
-  for (const shape of [[1, 1, 1], [1, 300, 1], [300, 1, 257], [1, 37, 129], [129, 67, 1], [131, 257, 67], [3, 5, 16_390]]) {
+  for (const shape of [
+    [1, 1, 1],
+    [1, 300, 1],
+    [300, 1, 257],
+    [1, 37, 129],
+    [129, 67, 1],
+    [131, 257, 67],
+    [3, 5, 16_390],
+  ]) {
     assert.equal((await coordinator.evaluate(multiply, { shape })).wrong, 0, shape.join(" x "));
   }
 });

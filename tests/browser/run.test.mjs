@@ -50,10 +50,12 @@ rigTest("a 100 MB input reaches a peer intact, once", async (rig) => {
       fn main(@builtin(global_invocation_id) id: vec3u) {
         for (var i = 0u; i < ${width}u; i++) { sums[id.x] = sums[id.x] * 31u + table[id.x * ${width}u + i]; }
       }`;
-    const sum = (row) => table.subarray(row * width, (row + 1) * width).reduce((a, b) => (Math.imul(a, 31) + b) >>> 0, 0);
+    const sum = (row) =>
+      table.subarray(row * width, (row + 1) * width).reduce((a, b) => (Math.imul(a, 31) + b) >>> 0, 0);
     const countWrongSums = async () => {
       const bindings = { table, sums: tabswarm.output(rows) };
-      const { outputs } = await swarm.run({ wgsl, items: rows, bindings, maxPieceWorkgroups: 25, verify: "none" }).result;
+      const { outputs } = await swarm.run({ wgsl, items: rows, bindings, maxPieceWorkgroups: 25, verify: "none" })
+        .result;
       return outputs.sums.filter((value, row) => value !== sum(row)).length;
     };
     return [await countWrongSums(), await countWrongSums()];
@@ -69,8 +71,16 @@ rigTest("a lone coordinator runs jobs, explains each mistake and stays usable", 
     ["invalid-shader", /nothing/, () => swarm.run(mixJob(64, { wgsl: "\n\n  const a = nothing;" }))],
     ["invalid-binding", /`out`/, () => swarm.run(mixJob(64, { bindings: {} }))],
     ["invalid-binding", /`extra`/, () => swarm.run(mixJob(64, { bindings: { ...mixJob(64).bindings, extra: 1 } }))],
-    ["invalid-binding", /`out`.*6/, () => swarm.run(mixJob(64, { bindings: { out: tabswarm.output(new Uint8Array(6)) } }))],
-    ["invalid-binding", /`peritem`/, () => swarm.run(mixJob(64, { bindings: { out: tabswarm.output(64, { peritem: 1 }) } }))],
+    [
+      "invalid-binding",
+      /`out`.*6/,
+      () => swarm.run(mixJob(64, { bindings: { out: tabswarm.output(new Uint8Array(6)) } })),
+    ],
+    [
+      "invalid-binding",
+      /`peritem`/,
+      () => swarm.run(mixJob(64, { bindings: { out: tabswarm.output(64, { peritem: 1 }) } })),
+    ],
     ["invalid-argument", /`items`/, () => swarm.run(mixJob(64, { items: -1 }))],
     ["invalid-argument", /`verfy`/, () => swarm.run(mixJob(64, { verfy: "none" }))],
     ["invalid-argument", /`wgsl`/, () => swarm.run()],
@@ -88,7 +98,8 @@ rigTest("a lone coordinator runs jobs, explains each mistake and stays usable", 
     [
       "invalid-argument",
       /A\[0\]\[1\] is NaN/,
-      () => swarm.matmul({ data: Float32Array.of(1, NaN), shape: [1, 2] }, { data: new Float32Array(2), shape: [2, 1] }),
+      () =>
+        swarm.matmul({ data: Float32Array.of(1, NaN), shape: [1, 2] }, { data: new Float32Array(2), shape: [2, 1] }),
     ],
   ];
   for (const [code, words, submit] of mistakes) {
@@ -127,10 +138,20 @@ rigTest("a lone coordinator runs jobs, explains each mistake and stays usable", 
       const mergedItems = pieces.reduce((a, b) => a + b);
       held.open();
       const { outputs, report } = await job.result;
-      return { fractions, written, mergedItems, wrong: countWrong(outputs.out), report, again: countWrong(await job.read("out")) };
+      return {
+        fractions,
+        written,
+        mergedItems,
+        wrong: countWrong(outputs.out),
+        report,
+        again: countWrong(await job.read("out")),
+      };
     });
     assert.equal(seen.written, seen.mergedItems);
-    assert.deepEqual([seen.wrong, seen.again, seen.fractions.at(-1), seen.report.verification.verdict], [0, 0, 1, "exact"]);
+    assert.deepEqual(
+      [seen.wrong, seen.again, seen.fractions.at(-1), seen.report.verification.verdict],
+      [0, 0, 1, "exact"],
+    );
     assert.ok(seen.fractions.some((fraction) => fraction > 0 && fraction < 1));
   });
 
@@ -144,7 +165,12 @@ rigTest("a lone coordinator runs jobs, explains each mistake and stays usable", 
       const early = swarm.run(mixJob(64, { signal: controller.signal }));
       const throwing = swarm.run(mixJob(64, { verify: { check: () => Promise.reject(reason) } }));
       const isReason = (job) => job.result.catch((error) => error === reason);
-      return [await isReason(job), await isReason(early), await isReason(throwing), (await outcome(dependent.result)).code];
+      return [
+        await isReason(job),
+        await isReason(early),
+        await isReason(throwing),
+        (await outcome(dependent.result)).code,
+      ];
     });
     assert.deepEqual(seen, [true, true, true, "aborted"]);
   });

@@ -26,6 +26,6 @@ export async function reflect(
 }
 
 /** What a volunteer lists in `kernels` to allow this shader. */
-export async function kernelHash(wgsl: string): Promise<string> {
-  return (await loadWasm()).kernelHash(String(wgsl));
+export async function kernelHash(wgsl: string, options: Pick<RunOptions, "library"> = {}): Promise<string> {
+  return (await loadWasm()).kernelHash(String(wgsl), options.library === true);
 }

@@ -9,7 +9,8 @@ let loading: Promise<typeof wasm> | undefined;
 /** @internal */
 export function loadWasm(): Promise<typeof wasm> {
   if (typeof document === "undefined") {
-    const message = "tabswarm runs in a browser, on a page's main thread; call it from there, or use the tabswarm command";
+    const message =
+      "tabswarm runs in a browser, on a page's main thread; call it from there, or use the tabswarm command";
     return Promise.reject(new SwarmError("no-webgpu", message));
   }
   loading ??= init().then(

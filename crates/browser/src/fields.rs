@@ -77,9 +77,9 @@ pub fn parse<T: DeserializeOwned>(what: &str, value: &JsValue) -> Result<T, Swar
 }
 
 fn entries(object: &JsValue) -> impl Iterator<Item = (String, JsValue)> + use<> {
-    let names = if object.is_object() { Object::keys(object.unchecked_ref::<Object>()) } else { Array::new_typed() };
+    let names = if object.is_object() { Object::keys(object.unchecked_ref::<Object>()) } else { Array::new() };
     let object = object.clone();
-    names.into_iter().map(String::from).filter_map(move |name| {
+    names.into_iter().filter_map(|name| name.as_string()).filter_map(move |name| {
         let value = get(&object, &name);
         (!value.is_undefined()).then_some((name, value))
     })

@@ -14,7 +14,7 @@ mod volunteer;
 
 use js_sys::Function;
 use serde_json::json;
-use tabswarm::{Hash, JoinLink, store::checkpoint};
+use tabswarm::{Hash, JoinLink, kernel::Shader, store::checkpoint};
 use wasm_bindgen::prelude::*;
 
 use crate::{
@@ -49,8 +49,8 @@ pub fn reflect(shader: JsValue) -> JsResult {
 }
 
 #[wasm_bindgen(js_name = kernelHash)]
-pub fn kernel_hash(wgsl: &str) -> String {
-    Hash::of(wgsl.as_bytes()).to_string()
+pub fn kernel_hash(wgsl: String, uses_library: bool) -> String {
+    Hash::of(Shader { uses_library, ..Shader::new(wgsl) }.source().as_bytes()).to_string()
 }
 
 #[wasm_bindgen(js_name = listCheckpoints)]

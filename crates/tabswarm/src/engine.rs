@@ -107,7 +107,6 @@ impl Engine {
                 WorkerAction::ReleaseChunk(hash) => self.chunks.release(&hash),
                 WorkerAction::Run(run) => self.start(run),
                 WorkerAction::CancelRun(run) => self.runs.get(&run).into_iter().for_each(Cancel::cancel),
-                WorkerAction::ForgetTask(_) => {}
                 WorkerAction::Leave(error) => return Some(Outgoing::Leave(error)),
                 WorkerAction::ViewChanged => return Some(Outgoing::ViewChanged),
             }

@@ -165,7 +165,7 @@ impl Swarm {
 
     /// Dismisses a peer, now and whenever it comes back. The future tells whether that could be stored.
     pub fn remove(&self, peer: PeerId) -> impl Future<Output = Result<(), SwarmError>> + use<> {
-        self.ask(|reply| Command::Remove { peer, reply })
+        self.ask(move |reply| Command::Remove { peer, reply })
     }
 
     /// Makes a fresh join link. The old one lets nobody in any more; linked peers stay.
