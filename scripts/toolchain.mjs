@@ -29,7 +29,11 @@ export async function setUpToolchain() {
 export async function setUpNodeModules() {
   const installed = statSync(inRoot("node_modules/.package-lock.json"), { throwIfNoEntry: false });
   if (installed && installed.mtimeMs >= statSync(inRoot("package-lock.json")).mtimeMs) return;
-  await step("Install the npm packages", () => run([...npm, "ci", "--include=dev", "--ignore-scripts"]));
+  // `npm ci` would delete the packages that are there already.
+  const install = installed ? ["install", "--no-save"] : ["ci"];
+  await step("Install the npm packages", () =>
+    run([...npm, ...install, "--include=dev", "--ignore-scripts", "--prefer-offline"]),
+  );
 }
 
 async function setUpRust() {

@@ -22,10 +22,12 @@ const STYLE = `
 
 const STATE_WORDS: Record<VolunteerState, string> = {
   connecting: "Connecting…",
-  pending: "Waiting to be let in.",
+  "awaiting-approval": "Waiting to be let in.",
   idle: "Joined, and waiting for work.",
   working: "Working.",
   paused: "Paused.",
+  "no-device": "The GPU has stopped answering.",
+  rejected: "The swarm did not accept this GPU's results.",
   left: "Stopped.",
 };
 
