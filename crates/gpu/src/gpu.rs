@@ -17,12 +17,12 @@ use futures::{
 use tabswarm_protocol::{DeviceInfo, ErrorCode, Features, Limits, PieceError, SwarmError, Task};
 
 use crate::{
-    Adapter, Cancel, backend::Poller, matmul::Choices, memory::Memory, pipeline::Pipelines, run::Run, signal::Signal,
-    timeline::Timeline,
+    Adapter, Cancel, backend::Poller, batch::Batch, matmul::Choices, memory::Memory, pipeline::Pipelines, run::Run,
+    signal::Signal, timeline::Timeline,
 };
 
 /// Resolves to the error, if any, of the calls made in some error scopes.
-pub(crate) type Verdict = LocalBoxFuture<'static, Option<wgpu::Error>>;
+pub(crate) type Verdict = LocalBoxFuture<'static, Option<String>>;
 
 pub(crate) struct Gpu {
     pub device: wgpu::Device,
@@ -35,6 +35,7 @@ pub(crate) struct Gpu {
     pub memory: Memory,
     pub pipelines: Pipelines,
     pub matmul_choices: Choices,
+    pub batch: Batch,
     pub timeline: Timeline,
     pub poller: Poller,
     /// How many errors were raised outside any scope, and the last one. They fail every piece that was running.
@@ -61,18 +62,19 @@ impl Gpu {
         device.set_device_lost_callback(move |_, message| {
             report_loss.unbounded_send(message).ok();
         });
-        let gpu = Rc::new(Self {
+        let gpu = Rc::new_cyclic(|gpu| Self {
             limits: device.limits(),
             poller: Poller::start(&device),
             device,
             queue,
             features,
+            timeline: Timeline::new(adapter.is_software),
             adapter,
             gflops: Cell::new(0.0),
-            memory: Memory::new(),
+            memory: Memory::new(gpu.clone()),
             pipelines: Pipelines::new(),
             matmul_choices: Choices::new(),
-            timeline: Timeline::new(),
+            batch: Batch::default(),
             stray_errors,
             loss: RefCell::default(),
             task_states: RefCell::default(),
@@ -216,7 +218,14 @@ pub(crate) fn scoped<T>(device: &wgpu::Device, calls: impl FnOnce() -> T) -> (T,
     let [validation, internal, memory] = [Validation, Internal, OutOfMemory].map(|kind| device.push_error_scope(kind));
     let value = calls();
     let errors = join_all([memory.pop(), internal.pop(), validation.pop()]);
-    (value, errors.map(|errors| errors.into_iter().flatten().next()).boxed_local())
+    (value, errors.map(|errors| errors.iter().flatten().next().map(ToString::to_string)).boxed_local())
+}
+
+/// As [`scoped`] at a third of the cost, for calls that allocate nothing to speak of.
+pub(crate) fn validated<T>(device: &wgpu::Device, calls: impl FnOnce() -> T) -> (T, Verdict) {
+    let scope = device.push_error_scope(wgpu::ErrorFilter::Validation);
+    let value = calls();
+    (value, scope.pop().map(|error| error.as_ref().map(ToString::to_string)).boxed_local())
 }
 
 pub(crate) fn device_lost(cause: &str) -> SwarmError {

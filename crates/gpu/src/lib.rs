@@ -7,6 +7,7 @@
 //! short submits that start small, every call to wgpu is made inside error scopes, and kernels leave a mark.
 
 mod backend;
+mod batch;
 mod device;
 mod gpu;
 mod lru;
@@ -20,6 +21,8 @@ mod shader;
 mod signal;
 mod timeline;
 
+#[cfg(not(target_arch = "wasm32"))]
+pub use backend::adapters_on;
 pub use backend::{Adapter, adapters};
 pub use device::{Device, DeviceOptions, DeviceStats, PieceOutput, check_support};
 pub use signal::Cancel;

@@ -6,14 +6,17 @@ use std::{
     cell::{Cell, RefCell},
     collections::VecDeque,
     num::NonZeroU64,
-    rc::Rc,
+    rc::{Rc, Weak},
 };
 
 use futures::lock::Mutex;
 use tabswarm_protocol::{ErrorCode, Hash, PieceError, SwarmError};
 use wgpu::BufferUsages;
 
-use crate::{gpu::scoped, lru::Lru};
+use crate::{
+    gpu::{Gpu, scoped},
+    lru::Lru,
+};
 
 /// For everything that a kernel binds.
 pub(crate) const BINDABLE: BufferUsages =
@@ -47,6 +50,7 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
+        self.pool.flush();
         if self.is_reusable.get() { self.pool.keep(self.raw.clone()) } else { self.pool.destroy(&self.raw) }
     }
 }
@@ -55,6 +59,14 @@ impl Drop for Buffer {
 pub(crate) struct Reservation {
     bytes: u64,
     pool: Rc<Pool>,
+}
+
+impl Reservation {
+    /// Frees the texture that the memory was for.
+    pub fn destroy(&self, texture: &wgpu::Texture) {
+        self.pool.flush();
+        texture.destroy();
+    }
 }
 
 impl Drop for Reservation {
@@ -74,8 +86,8 @@ pub(crate) struct Memory {
 }
 
 impl Memory {
-    pub fn new() -> Self {
-        let pool = Pool { budget_bytes: Cell::new(u64::MAX), live_bytes: Cell::new(0), spare: RefCell::default() };
+    pub fn new(gpu: Weak<Gpu>) -> Self {
+        let pool = Pool { gpu, budget_bytes: Cell::new(u64::MAX), live_bytes: Cell::new(0), spare: RefCell::default() };
         Self {
             pool: Rc::new(pool),
             arrays: Lru::new(CACHED_ARRAYS),
@@ -174,6 +186,7 @@ impl Memory {
 }
 
 struct Pool {
+    gpu: Weak<Gpu>,
     budget_bytes: Cell<u64>,
     live_bytes: Cell<u64>,
     /// The most recently returned comes last.
@@ -181,6 +194,13 @@ struct Pool {
 }
 
 impl Pool {
+    /// Commands that are not submitted yet may use what is about to be reused or destroyed.
+    fn flush(&self) {
+        if let Some(gpu) = self.gpu.upgrade() {
+            gpu.flush();
+        }
+    }
+
     fn take(&self, size: u64, usage: BufferUsages) -> Option<wgpu::Buffer> {
         let mut spare = self.spare.borrow_mut();
         let index = spare.iter().rposition(|buffer| buffer.size() == size && buffer.usage() == usage)?;

@@ -40,6 +40,11 @@ impl Pace {
         left_units.div_ceil(left_units.div_ceil(self.units.get()))
     }
 
+    /// The part of a full submit that `units` should take.
+    pub fn load(&self, units: u64) -> f64 {
+        units as f64 / self.units.get() as f64 + self.floor.get().unwrap_or(0.0) / TARGET.as_secs_f64()
+    }
+
     /// Learns from a submit of `units` that `took` so long, where it should have taken `target`.
     pub fn record(&self, units: u64, took: Duration, target: Duration) {
         let (took, target) = (took.as_secs_f64().max(1e-6), target.as_secs_f64());

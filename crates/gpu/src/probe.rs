@@ -41,7 +41,7 @@ async fn time_dispatches(gpu: &Rc<Gpu>) -> Result<(), PieceError> {
     let pipeline = gpu.pipeline(&Rc::new(source)).await?;
     let run = Run::new(gpu);
     let mark = run.buffer(4).await?;
-    let group = [run.checked(|device, _| pipeline.bind(device, &[mark.binding()]))];
+    let group = [run.create(|device| pipeline.bind(device, &[mark.binding()]))];
     let time = async |side: u32| {
         let run = Run::new(gpu);
         let encode = |_: &_, encoder: &mut _, _| {

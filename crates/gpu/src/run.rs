@@ -2,7 +2,7 @@
 //!
 //! A run is cancelled by dropping its future, which can happen at any `await`.
 
-use std::{cell::RefCell, ops::Range, pin::pin, rc::Rc, time::Duration};
+use std::{ops::Range, pin::pin, rc::Rc, time::Duration};
 
 use futures::{
     channel::oneshot,
@@ -14,7 +14,8 @@ use tabswarm_protocol::{ErrorCode, PieceError, SwarmError};
 
 use crate::{
     backend,
-    gpu::{Gpu, Verdict, device_failed, scoped},
+    batch::Dispatch,
+    gpu::{Gpu, device_failed, scoped, validated},
     memory::{BINDABLE, Buffer, READABLE},
     pace::Pace,
     timeline::Tally,
@@ -29,7 +30,6 @@ const MAX_WAITING_VERDICTS: usize = 64;
 
 pub(crate) struct Run {
     pub gpu: Rc<Gpu>,
-    verdicts: RefCell<Vec<Verdict>>,
     tally: Rc<Tally>,
     stray_errors_before: u64,
 }
@@ -38,13 +38,23 @@ impl Run {
     pub fn new(gpu: &Rc<Gpu>) -> Self {
         gpu.count_running(1);
         let stray_errors_before = gpu.stray_errors().0;
-        Self { gpu: gpu.clone(), verdicts: RefCell::default(), tally: Rc::default(), stray_errors_before }
+        Self { gpu: gpu.clone(), tally: Rc::default(), stray_errors_before }
     }
 
-    /// Makes direct calls to wgpu, such as for bind groups and textures. Any error that they raise fails the piece.
+    /// Allocates or writes through wgpu, after all the commands that the run has submitted. An error fails the piece.
     pub fn checked<T>(&self, calls: impl FnOnce(&wgpu::Device, &wgpu::Queue) -> T) -> T {
+        if self.gpu.batch.holds_commands_of(&self.tally) {
+            self.gpu.flush();
+        }
         let (value, verdict) = scoped(&self.gpu.device, || calls(&self.gpu.device, &self.gpu.queue));
-        self.verdicts.borrow_mut().push(verdict);
+        self.tally.verdicts.borrow_mut().push(verdict);
+        value
+    }
+
+    /// Makes something small, such as a bind group. An error fails the piece.
+    pub fn create<T>(&self, calls: impl FnOnce(&wgpu::Device) -> T) -> T {
+        let (value, verdict) = validated(&self.gpu.device, || calls(&self.gpu.device));
+        self.tally.verdicts.borrow_mut().push(verdict);
         value
     }
 
@@ -67,19 +77,20 @@ impl Run {
     }
 
     /// Submits commands that take no time to speak of, such as clears and copies, without waiting for a turn.
-    pub fn submit(&self, encode: impl FnOnce(&mut wgpu::CommandEncoder)) {
-        self.checked(|device, queue| {
+    pub fn submit<T>(&self, encode: impl FnOnce(&mut wgpu::CommandEncoder) -> T) -> T {
+        let (value, commands) = self.create(|device| {
             let mut encoder = device.create_command_encoder(&Default::default());
-            encode(&mut encoder);
-            self.gpu.poller.wait_for(queue.submit([encoder.finish()]));
+            (encode(&mut encoder), encoder.finish())
         });
+        self.gpu.enqueue(&self.tally, commands);
+        value
     }
 
     /// Runs `units` as short submits, keeping to the device's share.
     ///
     /// `encode` is called for each submit with the units that would suit it, and returns where it stopped: after one at
-    /// least. What it writes through the queue takes effect just before that submit. This returns once the last submit is
-    /// queued; call [`read`](Self::read) next, so that the copy goes ahead of the next piece's work.
+    /// least. It may write its parameters through the queue, to a buffer that only these dispatches use. This returns once
+    /// the last submit is queued; call [`read`](Self::read) next, so that the copy goes ahead of the next piece's work.
     pub async fn dispatch(
         &self,
         pace: &Rc<Pace>,
@@ -93,13 +104,15 @@ impl Run {
                 return Err(overrun());
             }
             let wanted = units.start..units.start + pace.next_units(units.end - units.start);
-            units.start = self.checked(|device, queue| {
-                let mut encoder = device.create_command_encoder(&Default::default());
-                let end = encode(queue, &mut encoder, wanted.clone());
-                self.gpu.submit_timed(encoder.finish(), end - wanted.start, pace.clone(), self.tally.clone());
-                end
-            });
-            if self.verdicts.borrow().len() >= MAX_WAITING_VERDICTS {
+            let dispatch = Dispatch { units: wanted.end - wanted.start, pace: pace.clone(), tally: self.tally.clone() };
+            if !self.gpu.batch.has_room_for(&dispatch) {
+                self.gpu.flush();
+                continue;
+            }
+            let end = self.submit(|encoder| encode(&self.gpu.queue, encoder, wanted));
+            self.gpu.batch.time(Dispatch { units: end - units.start, ..dispatch });
+            units.start = end;
+            if self.tally.verdicts.borrow().len() >= MAX_WAITING_VERDICTS {
                 self.collect_verdicts(MAX_WAITING_VERDICTS / 2).await?;
             }
         }
@@ -119,17 +132,19 @@ impl Run {
         let staging = self.gpu.memory.buffer(&self.gpu.device, total_bytes, READABLE).await?;
         staging.is_reusable.set(false);
         let (report_mapped, mapped) = oneshot::channel();
-        self.checked(|device, queue| {
-            let mut encoder = device.create_command_encoder(&Default::default());
+        self.submit(|encoder| {
             let mut offset = 0;
             for (buffer, span) in spans {
                 let len_bytes = (span.end - span.start).next_multiple_of(wgpu::COPY_BUFFER_ALIGNMENT);
                 encoder.copy_buffer_to_buffer(&buffer.raw, span.start, &staging.raw, offset, len_bytes);
                 offset += padded(span);
             }
-            let index = queue.submit([encoder.finish()]);
-            staging.raw.map_async(wgpu::MapMode::Read, ..total_bytes, |outcome| drop(report_mapped.send(outcome)));
-            self.gpu.poller.wait_for(index);
+        });
+        let raw = staging.raw.clone();
+        self.gpu.batch.then_map(move || {
+            raw.map_async(wgpu::MapMode::Read, ..total_bytes, |outcome| {
+                report_mapped.send(outcome).ok();
+            });
         });
         let is_mapped = matches!(self.unless_overrun(mapped).await?, Ok(Ok(())));
         self.collect_verdicts(usize::MAX).await?;
@@ -175,6 +190,7 @@ impl Run {
             }
             if offset - flushed >= FLUSH_BYTES {
                 self.submit(|_| {});
+                self.gpu.flush();
                 flushed = offset;
             }
         };
@@ -198,8 +214,8 @@ impl Run {
     }
 
     async fn collect_verdicts(&self, most: usize) -> Result<(), PieceError> {
-        let count = self.verdicts.borrow().len().min(most);
-        let oldest: Vec<_> = self.verdicts.borrow_mut().drain(..count).collect();
+        let count = self.tally.verdicts.borrow().len().min(most);
+        let oldest: Vec<_> = self.tally.verdicts.borrow_mut().drain(..count).collect();
         match join_all(oldest).await.into_iter().flatten().next() {
             Some(error) => {
                 // An upload may be what failed.
@@ -230,4 +246,60 @@ fn overrun() -> PieceError {
     let message = "the kernel held the GPU for seconds in one submit, so this device will not run it again; \
         give each invocation less to do, and use more items";
     PieceError::Refused(SwarmError::new(ErrorCode::KernelOverrun, message))
+}
+
+#[cfg(test)]
+mod tests {
+    use tabswarm_platform::block_on;
+
+    use super::*;
+    use crate::{check_support, pipeline::PipelineSource};
+
+    fn with_gpu(test: impl AsyncFnOnce(Rc<Gpu>)) {
+        block_on(async { test(Gpu::open(check_support().await.unwrap(), true).await.unwrap()).await });
+    }
+
+    #[test]
+    fn an_invalid_call_fails_its_run_inside_a_scope_or_out_and_the_next_run_works() {
+        with_gpu(async |gpu| {
+            for is_scoped in [true, false] {
+                let run = Run::new(&gpu);
+                let buffer = run.buffer(16).await.unwrap();
+                let write_past_the_end = || gpu.queue.write_buffer(&buffer.raw, 1 << 20, &[0; 4]);
+                if is_scoped {
+                    run.checked(|_, _| write_past_the_end())
+                } else {
+                    write_past_the_end()
+                }
+                assert!(matches!(run.finish().await, Err(PieceError::Device(_))));
+            }
+            let run = Run::new(&gpu);
+            let array = run.array(&ArrayData::new(b"seven b"[..].into())).await.unwrap();
+            assert_eq!(run.read([&array]).await.unwrap(), [b"seven b"]);
+            run.finish().await.unwrap();
+        });
+    }
+
+    #[test]
+    fn a_buffer_is_not_reused_ahead_of_the_commands_of_a_dropped_run() {
+        with_gpu(async |gpu| {
+            let dropped = Run::new(&gpu);
+            let buffer = dropped.buffer(4).await.unwrap();
+            dropped.submit(|encoder| encoder.clear_buffer(&buffer.raw, 0, None));
+            drop((buffer, dropped));
+            let run = Run::new(&gpu);
+            let array = run.array(&ArrayData::new(b"kept"[..].into())).await.unwrap();
+            assert_eq!(run.read([&array]).await.unwrap(), [b"kept"]);
+        });
+    }
+
+    #[test]
+    fn a_shader_that_does_not_compile_is_refused_with_the_compilers_words() {
+        with_gpu(async |gpu| {
+            let source =
+                PipelineSource::of_buffers("@compute @workgroup_size(1) fn main() { nonsense(); }".into(), &[]);
+            let Err(PieceError::Refused(error)) = gpu.pipeline(&Rc::new(source)).await else { panic!("it compiled") };
+            assert!(error.code == ErrorCode::InvalidShader && error.message.contains("nonsense"), "{error}");
+        });
+    }
 }

@@ -14,8 +14,9 @@ use futures::channel::oneshot;
 use tabswarm_platform::{now, spawn, timeout};
 
 use crate::{
-    gpu::{Gpu, device_lost},
-    pace::{Pace, TARGET},
+    batch::Dispatch,
+    gpu::{Gpu, Verdict, device_lost},
+    pace::TARGET,
     signal::Signal,
 };
 
@@ -36,6 +37,7 @@ const HUNG_OVERRUNS: u32 = 5;
 
 pub(crate) struct Timeline {
     share: Cell<f64>,
+    overrun: Cell<Duration>,
     /// The round trip of an empty submit: under a millisecond, but 100 ms where completion is polled on a timer.
     pub latency: Cell<Duration>,
     submitted: Cell<u64>,
@@ -62,11 +64,13 @@ pub(crate) struct Tally {
     pub in_flight: Cell<u64>,
     pub busy: Cell<Duration>,
     pub has_overrun: Cell<bool>,
+    pub verdicts: RefCell<Vec<Verdict>>,
 }
 
 impl Timeline {
-    pub fn new() -> Self {
+    pub fn new(is_software: bool) -> Self {
         Self {
+            overrun: Cell::new(if is_software { SOFTWARE_OVERRUN } else { OVERRUN }),
             share: Cell::new(1.0),
             latency: Cell::default(),
             submitted: Cell::new(0),
@@ -145,22 +149,26 @@ impl Drop for Turn<'_> {
 }
 
 impl Gpu {
-    /// Submits `commands`, which hold `units` of work, and books their time to `tally` and `pace` when they end.
-    pub fn submit_timed(self: &Rc<Self>, commands: wgpu::CommandBuffer, units: u64, pace: Rc<Pace>, tally: Rc<Tally>) {
-        let (submitted, serial) = (now(), self.timeline.submitted.get());
-        let index = self.queue.submit([commands]);
-        let (report_end, mut end) = oneshot::channel();
+    /// Books the time of the submit just made, which holds `dispatches`, when it ends.
+    pub fn watch(self: &Rc<Self>, submitted: Duration, dispatches: Vec<Dispatch>) {
+        let (report_end, end) = oneshot::channel();
         self.queue.on_submitted_work_done(move || {
             report_end.send(now()).ok();
         });
-        self.poller.wait_for(index);
-        self.timeline.submitted.set(serial + 1);
-        tally.in_flight.update(|count| count + 1);
+        self.await_end(submitted, dispatches, end);
+    }
 
+    fn await_end(
+        self: &Rc<Self>,
+        submitted: Duration,
+        dispatches: Vec<Dispatch>,
+        mut end: oneshot::Receiver<Duration>,
+    ) {
+        let serial = self.timeline.submitted.replace(self.timeline.submitted.get() + 1);
         let gpu = self.clone();
         spawn(async move {
             let timeline = &gpu.timeline;
-            let overrun = if gpu.adapter.is_software { SOFTWARE_OVERRUN } else { OVERRUN };
+            let overrun = timeline.overrun.get();
             let mut watched = Duration::ZERO;
             let ended = loop {
                 match timeout(WATCH_INTERVAL, &mut end).await {
@@ -171,18 +179,49 @@ impl Gpu {
                 }
                 if watched >= overrun * HUNG_OVERRUNS {
                     gpu.lose(device_lost(&format!("a submit had not ended after {} s", watched.as_secs())));
-                } else if watched >= overrun {
+                } else if let ([Dispatch { pace, tally, .. }], true) = (dispatches.as_slice(), watched >= overrun) {
+                    // A shared submit blames nobody. Its time shrinks each pace, so the culprit runs alone next.
                     pace.has_overrun.set(true);
                     tally.has_overrun.set(true);
                     timeline.changed.notify();
                 }
             };
             let (took, latency) = (timeline.finish(submitted, ended), timeline.latency.get());
-            // Ends that are heard together make the later submits look instant.
-            pace.record(units, took.max(latency / 2), TARGET.max(latency));
-            tally.in_flight.update(|count| count - 1);
-            tally.busy.update(|busy| busy + took);
+            for Dispatch { units, pace, tally } in &dispatches {
+                // Ends that are heard together make the later submits look instant.
+                pace.record(*units, took.max(latency / 2), TARGET.max(latency));
+                tally.in_flight.update(|count| count - 1);
+                tally.busy.update(|busy| busy + took / dispatches.len() as u32);
+            }
             timeline.changed.notify();
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tabswarm_platform::block_on;
+    use tabswarm_protocol::{ErrorCode, PieceError};
+
+    use super::*;
+    use crate::{Cancel, check_support, pace::Pace, run::Run};
+
+    #[test]
+    fn a_submit_that_never_ends_bans_its_task_and_then_loses_the_device() {
+        block_on(async {
+            let gpu = Gpu::open(check_support().await.unwrap(), true).await.unwrap();
+            gpu.timeline.overrun.set(WATCH_INTERVAL);
+            let (pace, tally) = (Rc::new(Pace::new(1)), Rc::<Tally>::default());
+            // A channel that nobody writes to stands for the end that never comes.
+            let (_report_end, end) = oneshot::channel();
+            gpu.await_end(now(), vec![Dispatch { units: 1, pace: pace.clone(), tally: tally.clone() }], end);
+            gpu.timeline.changed.until(|| tally.has_overrun.get().then_some(())).await;
+
+            let again = Run::new(&gpu).dispatch(&pace, 0..1, |_, _, _| unreachable!("it was submitted again")).await;
+            assert!(matches!(again, Err(PieceError::Refused(error)) if error.code == ErrorCode::KernelOverrun));
+            assert_eq!(gpu.loss(), None);
+            let waiting = gpu.unless_stopped::<()>(&Cancel::new(), std::future::pending()).await;
+            assert!(matches!(waiting, Err(PieceError::Device(error)) if error.code == ErrorCode::DeviceLost));
         });
     }
 }

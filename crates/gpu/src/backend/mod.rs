@@ -7,6 +7,8 @@ use tabswarm_protocol::{ErrorCode, Features, SwarmError, limits::MAX_NAME_BYTES}
 mod target;
 
 pub use target::adapters;
+#[cfg(not(target_arch = "wasm32"))]
+pub use target::adapters_on;
 pub(crate) use target::{Poller, best_adapter, compile, copy_mapped};
 
 /// A GPU that can be opened.

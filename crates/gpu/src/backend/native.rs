@@ -28,10 +28,19 @@ impl Handle {
 ///
 /// `WGPU_BACKEND` narrows the backends that are tried.
 pub async fn adapters() -> Vec<Adapter> {
+    list(wgpu::Backends::all()).await
+}
+
+/// As [`adapters`], through only the backends named, with commas between: "vulkan", "metal" or "dx12".
+pub async fn adapters_on(backends: &str) -> Vec<Adapter> {
+    list(wgpu::Backends::from_comma_list(backends)).await
+}
+
+async fn list(backends: wgpu::Backends) -> Vec<Adapter> {
     let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
     // A debug build would otherwise load the validation layers, and put debug information in every shader.
     descriptor.flags = wgpu::InstanceFlags::empty();
-    let found = wgpu::Instance::new(descriptor.with_env()).enumerate_adapters(wgpu::Backends::all()).await;
+    let found = wgpu::Instance::new(descriptor.with_env()).enumerate_adapters(backends).await;
     let infos: Vec<_> = found.iter().map(wgpu::Adapter::get_info).collect();
     let describe = |index: usize| {
         let info = &infos[index];
@@ -67,7 +76,7 @@ pub(crate) async fn compile(device: wgpu::Device, source: PipelineSource) -> Res
     let (report, outcome) = oneshot::channel();
     let compile = move || {
         let (pipeline, verdict) = scoped(&device, || source.link(&device, &source.prepare(&device)));
-        report.send(block_on(verdict).map_or(Ok(pipeline), |error| Err(error.to_string()))).ok();
+        report.send(block_on(verdict).map_or(Ok(pipeline), Err)).ok();
     };
     // Shader compilers recurse deeply.
     let builder = thread::Builder::new().name("tabswarm-compile".into()).stack_size(16 << 20);

@@ -92,7 +92,7 @@ pub(crate) async fn compile(device: wgpu::Device, source: PipelineSource) -> Res
     let raw_device: JsValue = device.as_webgpu().cloned().into();
     let (prepared, verdict) = scoped(&device, || source.prepare(&device));
     if let Some(error) = verdict.await {
-        return Err(error.to_string());
+        return Err(error);
     }
 
     // wgpu is asked twice: once to learn its descriptor, and once to wrap the finished pipeline.

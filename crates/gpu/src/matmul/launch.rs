@@ -68,8 +68,8 @@ impl Launch {
         repeats: u32,
     ) -> Result<(), PieceError> {
         let (parameters, product) = (self.parameters.binding(), self.product.binding());
-        let (group, sum) = run.checked(|device, queue| {
-            queue.write_buffer(&self.finished.raw, 0, &[0; 4]);
+        run.submit(|encoder| encoder.clear_buffer(&self.finished.raw, 0, None));
+        let (group, sum) = run.create(|device| {
             let output = self.sum.as_ref().map_or(product.clone(), |(_, partials)| partials.binding());
             let [a, b] = operands.map(Buffer::binding);
             let group = self.kernel.bind(device, &[parameters.clone(), a, b, output.clone(), self.finished.binding()]);

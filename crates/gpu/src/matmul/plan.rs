@@ -67,20 +67,21 @@ const fn direct(tile: [u32; 2], registers: [u32; 2], k_lanes: u32) -> Tiling {
 const DOUBLE_BUFFERED: Method = Method::Staged { k_step: 8, is_double_buffered: true, copies_blocks: false };
 
 /// Each tiling, with the rough fraction of a GPU's multiply-add rate that it reaches on a large product.
-pub(super) const FAMILY: [(Tiling, f64); 16] = [
+pub(super) const FAMILY: [(Tiling, f64); 17] = [
     (staged([128, 256], [8, 16], 16, true), 0.74),
     (staged([128, 128], [8, 16], 16, true), 0.73),
-    (Tiling { tile: [128, 128], registers: [16, 8], method: DOUBLE_BUFFERED }, 0.66),
+    (Tiling { tile: [128, 128], registers: [16, 8], method: DOUBLE_BUFFERED }, 0.70),
     (staged([128, 128], [8, 8], 16, false), 0.66),
     (staged([64, 128], [8, 8], 16, false), 0.69),
     (staged([128, 64], [8, 8], 16, false), 0.69),
     (staged([64, 64], [4, 8], 16, false), 0.52),
-    (staged([32, 64], [4, 4], 16, false), 0.40),
+    (staged([32, 64], [4, 4], 32, false), 0.42),
+    (staged([32, 64], [4, 4], 64, true), 0.41),
     (staged([128, 16], [4, 4], 32, false), 0.33),
     (staged([16, 128], [4, 4], 16, false), 0.33),
-    (direct([8, 4], [2, 4], 64), 0.08),
+    (direct([8, 4], [2, 4], 64), 0.12),
     (direct([64, 4], [4, 4], 8), 0.10),
-    (direct([1, 128], [1, 4], 8), 0.04),
+    (direct([1, 128], [1, 4], 8), 0.03),
     (direct([4, 128], [4, 4], 8), 0.15),
     (direct([1, 4], [1, 4], 256), 0.02),
     (FOR_SOFTWARE, 0.15),
@@ -171,8 +172,6 @@ impl Plan {
     fn modelled_seconds(&self, efficiency: f64, gflops: f64) -> f64 {
         /// A core of 128 lanes at 1.9 GHz.
         const CORE_FLOPS: f64 = 486e9;
-        /// The invocations that a core needs to hide its latencies.
-        const CORE_INVOCATIONS: f64 = 256.0;
         const FLOPS_PER_BYTE: f64 = 20.0;
         /// Starting and storing a tile costs about as much as this length of k.
         const OVERHEAD_K: f64 = 48.0;
@@ -181,7 +180,9 @@ impl Plan {
         let flops = gflops * 1e9;
         let cores = (flops / CORE_FLOPS).round().max(1.0);
         let workgroups_per_core = (f64::from(self.workgroups()) / cores).ceil();
-        let occupancy = (workgroups_per_core * f64::from(self.tiling.invocations()) / CORE_INVOCATIONS).min(1.0);
+        // A core hides the latency of memory by fetching a step ahead, or else by holding more invocations.
+        let wanted_invocations = if matches!(self.tiling.method, Method::Staged { .. }) { 256.0 } else { 1024.0 };
+        let occupancy = (workgroups_per_core * f64::from(self.tiling.invocations()) / wanted_invocations).min(1.0);
         let workgroup_flops = self.flops_per_workgroup() * (1.0 + OVERHEAD_K / f64::from(self.slice_k));
         let computing = workgroups_per_core * workgroup_flops / (flops / cores * efficiency * occupancy.sqrt());
         let moving = |bytes: u64| bytes as f64 * FLOPS_PER_BYTE / flops;
@@ -190,7 +191,7 @@ impl Plan {
             slices => DISPATCH_SECONDS + moving(2 * slices * self.shape.product_bytes()),
         };
         // Computing and reading overlap, but not wholly.
-        computing.hypot(moving(self.shape.operand_bytes().iter().sum())) + summing
+        computing.hypot(moving(self.shape.operand_bytes().iter().sum()) / occupancy.sqrt()) + summing
     }
 }
 

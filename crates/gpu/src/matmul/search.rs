@@ -109,7 +109,7 @@ pub(super) async fn trial(gpu: &Rc<Gpu>, whole: Plan) -> Result<f64, PieceError>
     let source = PipelineSource::of_buffers(include_str!("fill.wgsl").into(), &storage);
     let constants = vec![("is_f16".into(), f64::from(plan.shape.is_f16))];
     let fill = gpu.pipeline(&Rc::new(PipelineSource { constants, ..source })).await?;
-    let groups = [&a, &b].map(|operand| [run.checked(|device, _| fill.bind(device, &[operand.binding()]))]);
+    let groups = [&a, &b].map(|operand| [run.create(|device| fill.bind(device, &[operand.binding()]))]);
     run.submit(|encoder| {
         groups.iter().for_each(|group| fill.dispatch(encoder, group, [256, 1, 1]));
         encoder.clear_buffer(&launch.product.raw, 0, None);

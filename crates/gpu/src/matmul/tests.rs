@@ -67,7 +67,7 @@ fn every_tiling_is_exact_on_a_ragged_shape_in_slices() {
 fn each_method_is_exact_on_aligned_shapes_single_columns_and_f16() {
     block_on(async {
         let gpu = open(true).await;
-        for tiling in [FAMILY[7].0, FAMILY[11].0] {
+        for tiling in [FAMILY[7].0, FAMILY[12].0] {
             for (m, k, n, is_f16) in
                 [(70, 64, 68, false), (70, 64, 68, true), (9, 37, 7, true), (70, 36, 1, false), (1, 1, 1, false)]
             {
@@ -83,7 +83,7 @@ fn a_search_replaces_the_guess_with_a_plan_that_it_timed_and_checked() {
         let gpu = open(true).await;
         for is_f16 in [false, true] {
             let shape = Shape { m: 70, k: 64, n: 68, is_f16 };
-            let plans = [Plan::new(shape, FAMILY[7].0, 2), Plan::new(shape, FAMILY[11].0, 2)];
+            let plans = [Plan::new(shape, FAMILY[7].0, 2), Plan::new(shape, FAMILY[12].0, 2)];
             search::search(&gpu, &plans).await;
             assert!(plans.contains(&gpu.matmul_choices.plan(&gpu, shape)));
         }
@@ -94,7 +94,7 @@ fn a_search_replaces_the_guess_with_a_plan_that_it_timed_and_checked() {
 fn a_trial_fails_a_tiling_that_computes_wrongly() {
     block_on(async {
         // Six lanes cannot be folded in halves, so this one drops part of each sum.
-        let broken = Tiling { method: plan::Method::Direct { k_lanes: 6 }, ..FAMILY[11].0 };
+        let broken = Tiling { method: plan::Method::Direct { k_lanes: 6 }, ..FAMILY[12].0 };
         let plan = Plan::new(Shape { m: 8, k: 24, n: 4, is_f16: false }, broken, 1);
         let Err(PieceError::Device(error)) = search::trial(&open(true).await, plan).await else { panic!("it passed") };
         assert!(error.message.contains("computes wrongly"), "{error}");

@@ -55,7 +55,7 @@ pub(crate) async fn run(
     let inputs = Inputs { arrays, parts };
     let parameters = run.buffer(piece.dispatch(units.start..units.start + 1).parameters.len() as u64).await?;
     let resources = Resources::new(run, plan, &piece, inputs).await?;
-    let groups = [run.checked(|device, _| pipeline.bind(device, &resources.bindings(&parameters)))];
+    let groups = [run.create(|device| pipeline.bind(device, &resources.bindings(&parameters)))];
     run.dispatch(&plan.pace, units, |queue, encoder, wanted| {
         let end = wanted.end.min(wanted.start + MAX_DISPATCH_WORKGROUPS);
         let dispatch = piece.dispatch(wanted.start..end);
@@ -113,7 +113,7 @@ async fn compile(gpu: &Gpu, plan: &Plan, shader: &ShaderTask) -> Result<Pipeline
         let source = wgpu::ShaderSource::Wgsl(shader.wgsl.as_str().into());
         let descriptor = wgpu::ShaderModuleDescriptor { label: None, source };
         if let Some(error) = scoped(&gpu.device, || gpu.device.create_shader_module(descriptor)).1.await {
-            let message = format!("the shader does not compile in this browser: {}", error.to_string().trim());
+            let message = format!("the shader does not compile in this browser: {}", error.trim());
             return Err(PieceError::Refused(SwarmError::new(ErrorCode::InvalidShader, message)));
         }
     }

@@ -18,7 +18,7 @@ pub(super) struct Texture {
     raw: wgpu::Texture,
     pub view: wgpu::TextureView,
     row_bytes: u32,
-    _memory: Reservation,
+    memory: Reservation,
 }
 
 impl Texture {
@@ -44,7 +44,7 @@ impl Texture {
 
     fn new(run: &Run, [width, height]: [u32; 2], format: Format, usage: TextureUsages) -> Result<Self, PieceError> {
         let row_bytes = width * format.texel_bytes;
-        let _memory = run.gpu.memory.reserve(u64::from(row_bytes) * u64::from(height))?;
+        let memory = run.gpu.memory.reserve(u64::from(row_bytes) * u64::from(height))?;
         Ok(run.checked(|device, _| {
             let raw = device.create_texture(&wgpu::TextureDescriptor {
                 label: None,
@@ -57,7 +57,7 @@ impl Texture {
                 view_formats: &[],
                 texture_binding_view_dimension: None,
             });
-            Self { view: raw.create_view(&Default::default()), raw, row_bytes, _memory }
+            Self { view: raw.create_view(&Default::default()), raw, row_bytes, memory }
         }))
     }
 
@@ -88,7 +88,7 @@ impl Texture {
 impl Drop for Texture {
     /// Dropping a texture frees nothing in a browser.
     fn drop(&mut self) {
-        self.raw.destroy();
+        self.memory.destroy(&self.raw);
     }
 }
 
@@ -109,7 +109,7 @@ pub(super) fn sampler(run: &Run, spec: SamplerSpec) -> wgpu::Sampler {
         min_filter: filter,
         ..Default::default()
     };
-    run.checked(|device, _| device.create_sampler(&descriptor))
+    run.create(|device| device.create_sampler(&descriptor))
 }
 
 pub(super) fn sampler_binding(spec: SamplerSpec) -> BindingType {

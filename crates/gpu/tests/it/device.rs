@@ -44,6 +44,21 @@ fn overlapping_pieces_upload_a_shared_array_once() {
 }
 
 #[test]
+fn small_pieces_that_are_ready_together_share_a_submit() {
+    with_device(DeviceOptions::default(), async |device| {
+        // Tasks never seen before, as a queue of small jobs brings. The first round compiles and fills the pool.
+        let round = async || {
+            let before = device.stats().submits;
+            let products: Vec<_> = (0..8).map(|seed| Product::new(3, 4, 5, seed << 8)).collect();
+            join_all(products.iter().map(|product| product.assert_right(&device, 0..1))).await;
+            device.stats().submits - before
+        };
+        round().await;
+        assert!(round().await <= 2);
+    });
+}
+
+#[test]
 fn live_memory_is_flat_over_thousands_of_pieces() {
     with_device(DeviceOptions::default(), async |device| {
         let mut live_bytes = Vec::new();
