@@ -65,7 +65,7 @@ impl PipelineSource {
 }
 
 pub(crate) struct Prepared {
-    module: wgpu::ShaderModule,
+    pub module: wgpu::ShaderModule,
     groups: Vec<wgpu::BindGroupLayout>,
     layout: wgpu::PipelineLayout,
 }

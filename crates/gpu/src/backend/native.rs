@@ -75,8 +75,16 @@ pub(super) async fn request_device(
 pub(crate) async fn compile(device: wgpu::Device, source: PipelineSource) -> Result<Pipeline, String> {
     let (report, outcome) = oneshot::channel();
     let compile = move || {
-        let (pipeline, verdict) = scoped(&device, || source.link(&device, &source.prepare(&device)));
-        report.send(block_on(verdict).map_or(Ok(pipeline), Err)).ok();
+        let ((pipeline, prepared), verdict) = scoped(&device, || {
+            let prepared = source.prepare(&device);
+            (source.link(&device, &prepared), prepared)
+        });
+        // An error in the source is explained only by the module.
+        let explain = |error: String| {
+            let messages = block_on(prepared.module.get_compilation_info()).messages;
+            Err(messages.into_iter().next().map_or(error, |first| first.message))
+        };
+        report.send(block_on(verdict).map_or(Ok(pipeline), explain)).ok();
     };
     // Shader compilers recurse deeply.
     let builder = thread::Builder::new().name("tabswarm-compile".into()).stack_size(16 << 20);
