@@ -32,7 +32,7 @@ const FLAGS = [
   ...(process.getuid?.() === 0 ? ["--no-sandbox"] : []),
 ];
 
-/** These contact Google, or keep an idle renderer for each profile. */
+/** These contact Google, or start a renderer for each window that no tab uses. */
 const UNWANTED_FEATURES = [
   "AimEnabled",
   "MediaRouter",
@@ -41,6 +41,8 @@ const UNWANTED_FEATURES = [
   "PreconnectToSearch",
   "SpareRendererForSitePerProcess",
   "Translate",
+  "WebUIOmniboxAimPopup",
+  "WebUIOmniboxPopup",
 ];
 
 /** Enough of the browser's own output to explain why it did not start. */
