@@ -75,7 +75,7 @@ rigTest(
       [hasNan, report.verification.verdict, report.verification.rejectedPeers],
       [false, "tolerance", [nan.peerId]],
     );
-    assert.deepEqual([byName(report).nan.status, byName(report).rounds.items], ["benched", 4096]);
+    assert.deepEqual([byName(report).nan.status, byName(report).nan.items, byName(report).rounds.status], ["benched", 0, "ok"]);
 
     const error = await coordinator.evaluate(run, { abs: 0, rel: 0, outliers: 0 });
     assert.equal(error.code, "not-reproducible");
@@ -166,10 +166,13 @@ rigTest("a kernel that kills its device stops after a few workers", async (rig) 
       return create.call(this, descriptor);
     };
   }})()`;
-  const { coordinator, ...volunteers } = await swarmOf(rig, { a: poisoned, b: poisoned, c: poisoned });
+  const coordinator = await rig.coordinator({ local: false }, { init: [jobHelpers, poisoned] });
+  const volunteers = [];
+  for (const name of ["a", "b", "c"]) volunteers.push(await rig.volunteer(coordinator.joinUrl, { name }, { init: poisoned }));
+  await coordinator.evaluate(() => swarm.waitForPeers(3));
   const error = await coordinator.evaluate(() => outcome(swarm.run(mixJob(64)).result));
   assert.equal(error.code, "piece-failed", error.message);
-  for (const page of Object.values(volunteers)) assert.ok((await page.evaluate(() => globalThis.deaths ?? 0)) <= 1);
+  for (const page of volunteers) assert.ok((await page.evaluate(() => globalThis.deaths ?? 0)) <= 1);
 });
 
 rigTest("a coordinator that pauses for 30 s evicts nobody, and late results count once", async (rig) => {
