@@ -5,12 +5,12 @@ import { compressFiles } from "./compress.mjs";
 import { inRoot, inTarget, run, step } from "./shell.mjs";
 import { WASM_TARGET } from "./toolchain.mjs";
 
-/** When the wasm in web/generated was begun, and whether wasm-opt has seen it. */
+/** When the wasm in web/generated was begun, and whether it is the optimised one. */
 const STAMP = inRoot("web/generated/stamp.json");
 
 /**
  * Makes dist/. While the wasm is fresh, only the TypeScript is bundled again.
- * @param {{ optimise?: boolean }} [options] Whether to run wasm-opt and compress the files, which takes a minute.
+ * @param {{ optimise?: boolean }} [options] Whether to make the small site that is shipped, which takes minutes.
  */
 export async function buildSite({ optimise = false } = {}) {
   const dist = inRoot("dist");
@@ -24,12 +24,18 @@ export async function buildSite({ optimise = false } = {}) {
   if (optimise) await step("Compress the pages", () => compressFiles(dist));
 }
 
+/** @param {boolean} isOptimised */
+const profileOf = (isOptimised) => (isOptimised ? "web" : "release");
+
 /** @param {boolean} optimise */
 async function runTrunk(optimise) {
   const stamp = { startMs: Date.now(), isOptimised: optimise };
   // Trunk reads NO_COLOR as a flag that takes "true" or "false", where the convention is any value.
   const env = process.env.NO_COLOR ? { NO_COLOR: "true" } : {};
-  await run(["trunk", "build", "--skip-version-check", `--release=${optimise}`], { env });
+  await run(
+    ["trunk", "build", "--skip-version-check", `--release=${optimise}`, `--cargo-profile=${profileOf(optimise)}`],
+    { env },
+  );
   writeFileSync(STAMP, JSON.stringify(stamp));
 }
 
@@ -58,9 +64,10 @@ function isWasmFresh(mustBeOptimised) {
   if (mustBeOptimised && !isOptimised) return false;
 
   const crates = readdirSync(inRoot("web/generated")).flatMap((name) => /^(.+)_bg\.wasm$/.exec(name)?.[1] ?? []);
+  const sources = crates.flatMap((crate) => sourcesOf(crate, profileOf(isOptimised)));
   const manifests = readdirSync(inRoot("crates")).map((crate) => `crates/${crate}/Cargo.toml`);
   const settings = ["Cargo.toml", "Cargo.lock", ".cargo/config.toml", "Trunk.toml", "web/trunk.html"];
-  return [...crates.flatMap(sourcesOf), ...manifests, ...settings].every(
+  return [...sources, ...manifests, ...settings].every(
     (file) => (statSync(inRoot(file), { throwIfNoEntry: false })?.mtimeMs ?? Infinity) < startMs,
   );
 }
@@ -68,9 +75,10 @@ function isWasmFresh(mustBeOptimised) {
 /**
  * Every source file of a crate's wasm, as cargo lists them in make's syntax.
  * @param {string} crate
+ * @param {string} profile
  */
-function sourcesOf(crate) {
-  const list = inTarget(WASM_TARGET, "release", `${crate.replaceAll("-", "_")}.d`);
+function sourcesOf(crate, profile) {
+  const list = inTarget(WASM_TARGET, profile, `${crate.replaceAll("-", "_")}.d`);
   // A missing file counts as a changed one.
   if (!existsSync(list)) return [list];
   const [, ...sources] = readFileSync(list, "utf8")
