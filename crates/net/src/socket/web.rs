@@ -26,7 +26,7 @@ pub struct Writer(WebSocket);
 pub struct Reader {
     socket: WebSocket,
     events: UnboundedReceiver<web_sys::Event>,
-    _listeners: [EventListener; 3],
+    _listeners: [EventListener; 4],
 }
 
 /// The error is the cause and the next step, as the end of a sentence. A page cannot pin a certificate.
@@ -35,7 +35,8 @@ pub async fn connect(url: &Url, _: Option<Fingerprint>) -> Result<(Writer, Reade
         .map_err(|_| "the browser forbids the connection; a page on https needs a server on https")?;
     socket.set_binary_type(BinaryType::Arraybuffer);
     let (sender, events) = mpsc::unbounded();
-    let listeners = ["open", "message", "close"].map(|name| {
+    // A connection that the page's policy blocks gets only `error`.
+    let listeners = ["open", "message", "error", "close"].map(|name| {
         let sender = sender.clone();
         EventListener::new(&socket, name, move |event| drop(sender.unbounded_send(event.clone())))
     });
@@ -43,7 +44,10 @@ pub async fn connect(url: &Url, _: Option<Fingerprint>) -> Result<(Writer, Reade
     if reader.events.next().await.is_some_and(|event| event.type_() == "open") {
         return Ok((Writer(socket), reader));
     }
-    let mut cause = String::from("the connection failed; check the address, and that the server is running");
+    let mut cause = String::from(
+        "the connection failed; check the address, that the server is running, and that this page's content security \
+         policy has it in `connect-src`",
+    );
     if url.scheme() == "wss" {
         cause += ". If its certificate is self-signed, open that address in a tab and accept it";
     }
