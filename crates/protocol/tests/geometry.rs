@@ -52,7 +52,8 @@ proptest! {
 fn a_piece_of_a_split_input_is_as_long_as_its_part_allows() {
     let grid = Grid { items: [1 << 27, 1, 1], workgroup_size: [64, 1, 1] };
     let input = Binding { name: "x".into(), role: Role::Input(Source::Split { item_bytes: 4, len_bytes: 4 << 27 }) };
-    let shader = ShaderTask { wgsl: String::new(), entry: "main".into(), constants: vec![], grid, bindings: vec![input] };
+    let shader =
+        ShaderTask { wgsl: String::new(), entry: "main".into(), constants: vec![], grid, bindings: vec![input] };
     let task = task(Work::Shader(shader));
     assert_eq!(task.fit(5..task.units()), 5..5 + MAX_PIECE_WINDOW_BYTES / 256);
 }
