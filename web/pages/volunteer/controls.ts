@@ -93,7 +93,7 @@ export class Controls {
 
   #describeShare(asked: number): string {
     if (this.share < asked) return `Eased to ${formatPercent(this.share)} while ${this.#ceiling?.reason}.`;
-    if (asked === 1) return "The GPU never rests. Games and video may stutter.";
+    if (asked === 1) return "No rest: games and video may stutter.";
     return `The GPU rests ${formatPercent(1 - asked)} of the time.`;
   }
 }

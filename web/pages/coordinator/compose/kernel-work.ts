@@ -17,7 +17,11 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
 `;
 
 export function workOf(job: RunOptions): KernelWork {
-  const tolerance = typeof job.verify === "object" ? job.verify.tolerance : undefined;
+  // The form has one tolerance for the whole job, so an output's own stands in for it.
+  const tolerances = Object.values(job.bindings ?? {})
+    .map(describeBinding)
+    .map((made) => ("options" in made && "tolerance" in made.options ? made.options.tolerance : undefined));
+  const tolerance = tolerances.find(Boolean) ?? (typeof job.verify === "object" ? job.verify.tolerance : undefined);
   return {
     kind: "kernel",
     wgsl: job.wgsl,

@@ -7,18 +7,18 @@ import { formatPercent, sentence } from "../../shared/format.js";
 import type { Run } from "../jobs/run.js";
 
 export const VERDICTS: Record<Verification["verdict"], { label: string; tone: Tone; meaning: string }> = {
-  exact: { label: "Checked: exact", tone: "good", meaning: "was checked by a trusted device and matched exactly" },
+  exact: { label: "Checked: exact", tone: "good", meaning: "were checked by a trusted device and matched exactly" },
   tolerance: {
     label: "Checked: within tolerance",
     tone: "good",
-    meaning: "was checked by a trusted device and matched within tolerance",
+    meaning: "were checked by a trusted device and matched within tolerance",
   },
   "peer-checked": {
     label: "Checked by peers",
     tone: "busy",
-    meaning: "was checked, some of it only by other volunteers, who could be in league",
+    meaning: "were checked, some only by other volunteers, who could be in league",
   },
-  unverified: { label: "Not checked", tone: "busy", meaning: "was checked, so the result rests on their word" },
+  unverified: { label: "Not checked", tone: "busy", meaning: "were checked, so the result rests on their word" },
 };
 
 /** By a peer's status in the report. */
@@ -27,6 +27,9 @@ const MISHAPS = {
   benched: "disagreed with a check, perhaps only by rounding; that work was done again",
   refused: "could not run this kernel",
 };
+
+/** A short job has few pieces to sample, and so a bound that says little. */
+const LOOSE_BOUND = 0.1;
 
 /** Longer results are sentences, which read badly at headline size. */
 const MAX_HEADLINE_CHARACTERS = 18;
@@ -82,12 +85,14 @@ function explain(run: Run, { peers, verification, stayedLocal, restoredItems, it
     if (stayedLocal) sentences.push(sentence(stayedLocal));
   } else {
     sentences.push(
-      `${auditRate > 0 ? formatPercent(auditRate) : "None"} of the volunteers' work ${VERDICTS[verdict].meaning}.`,
+      `${auditRate > 0 ? formatPercent(auditRate) : "None"} of the volunteers' pieces ${VERDICTS[verdict].meaning}.`,
     );
     if (verdict !== "unverified" && maxWrongFraction > 0) {
       // Rounded outwards, so that the words claim no more than the figures.
       const bound = formatPercent(maxWrongFraction < 0.01 ? maxWrongFraction : Math.ceil(maxWrongFraction * 100) / 100);
       sentences.push(`With ${Math.floor(confidence * 1000) / 10}% confidence, at most ${bound} of the job is wrong.`);
+      if (maxWrongFraction > LOOSE_BOUND && run.recipe.verify === "audit")
+        sentences.push("For a tighter bound, check every piece twice.");
     }
     if (extraWork > 0) sentences.push(`Checking added ${formatPercent(extraWork)} to the work.`);
   }
