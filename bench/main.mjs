@@ -19,9 +19,13 @@ async function buildProduct() {
 const SUITES = {
   async matmul() {
     await buildNative("--package", "tabswarm-gpu", "--example", "matmul_plans");
-    await (await import("./matmul/bundle.mjs")).bundleContenders();
+    await (await import("./bundle.mjs")).bundleContenders();
   },
-  swarm: buildProduct,
+  async swarm() {
+    await buildProduct();
+    await step("Check types", () => run([...nodeTool("typescript/bin/tsc"), "--project", "bench"]));
+    await (await import("./bundle.mjs")).bundleSwarmPage();
+  },
 };
 
 try {
@@ -33,7 +37,6 @@ try {
     await setUpToolchain();
     await setUpChromium();
     await step("Install the peers", () => run([...npm, "ci", "--ignore-scripts"], { cwd: inRoot("bench") }));
-    await step("Check types", () => run([...nodeTool("typescript/bin/tsc"), "--project", "bench"]));
     for (const build of new Set(names.map((name) => SUITES[name]))) await build?.();
   }
   const env = { TABSWARM_BIN: process.env.TABSWARM_BIN ?? inTarget("release") };

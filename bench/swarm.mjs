@@ -1,0 +1,248 @@
+/**
+ * Whole jobs on real tabs that share one GPU, which shows the swarm's overhead and not its speed-up.
+ *
+ * Arguments name the sections to run. BENCH_SECONDS is the length of the heavy job, and BENCH_SAMPLES how often each
+ * long job runs.
+ */
+
+import { describe, runDefaultJob } from "../scripts/default-job.mjs";
+import { launchBrowser } from "../scripts/headless.mjs";
+import { startServer } from "../scripts/server.mjs";
+import { Failure, inRoot, outputOf } from "../scripts/shell.mjs";
+import { figure, median, table, withSpread } from "./report.mjs";
+
+/** @typedef {typeof import("./swarm/page.js")} InPage */
+/** @typedef {InPage & { close(): Promise<void> }} Tab */
+/** @import { Heavy } from "./swarm/page.js" */
+
+const HEAVY_MS = Number(process.env.BENCH_SECONDS ?? 10) * 1000;
+const SAMPLES = Number(process.env.BENCH_SAMPLES ?? 3);
+/** The bare loop and Dask dispatch about this much at a time. */
+const DISPATCH_MS = 100;
+
+const server = await startServer({ args: ["--port", "0", "--site", inRoot("dist")] });
+const browser = await launchBrowser();
+
+/** @type {Record<string, () => Promise<void>>} */
+const SECTIONS = {
+  async default() {
+    const outcome = await runDefaultJob(server.url);
+    console.log(`\n${describe(outcome)}`);
+    if (!outcome.answer.every(({ isRight }) => isRight)) throw new Failure("the result is not the published value");
+  },
+
+  async heavy() {
+    const { grid, rowsEach, bareMs } = await sizeHeavy(HEAVY_MS, SAMPLES);
+    const title = `A kernel that takes ${withSpread(bareMs)} ms in a bare loop, as a percentage of that speed`;
+    const row = table(title, ["volunteer tabs", "unverified", "audited", "Dask"]);
+    const speed = (/** @type {number[]} */ times) => withSpread(times.map((ms) => (100 * median(bareMs)) / ms));
+    for (const count of [1, 4, 8]) {
+      const ours = await withSwarm(Array(count).fill(1), { local: false }, async (coordinator, peerIds) => {
+        // Dask is timed with its pipelines compiled too.
+        const warmUp = { ...grid, rows: 1, witness: undefined };
+        await Promise.all(peerIds.map((id) => coordinator.heavy(warmUp, { peers: [id] })));
+        const speeds = [];
+        for (const verify of /** @type {const} */ (["none", "audit"])) {
+          speeds.push(speed(await repeat(SAMPLES, async () => noted(await coordinator.heavy(grid, { verify })).ms)));
+        }
+        return speeds;
+      });
+      const runs = await repeat(SAMPLES, async () =>
+        dask("heavy", count, grid.width, grid.rows, grid.rounds, rowsEach),
+      );
+      if (runs.some((run) => run && `${run.witness}` !== `${grid.witness}`))
+        throw new Failure("Dask's result is wrong");
+      row(count, ...ours, runs.every(Boolean) ? speed(runs.map(({ ms }) => ms)) : "not run");
+    }
+  },
+
+  async shares() {
+    const shares = [0.05, 0.1, 0.2, 0.4];
+    const { grid, bareMs } = await sizeHeavy(HEAVY_MS * 0.7, 1);
+    const row = table("Throttled tabs, as a percentage of the bare loop's speed", ["tabs", "speed"]);
+    await withSwarm(shares, { local: false }, async (coordinator, peerIds) => {
+      /** @type {(part: Heavy, peers: string[]) => Promise<number>} */
+      const speed = async (part, peers) => {
+        const { ms } = noted(await coordinator.heavy(part, { verify: "none", peers }));
+        return (100 * median(bareMs) * part.rows) / grid.rows / ms;
+      };
+      const alone = [];
+      for (const [index, share] of shares.entries()) {
+        const part = (await sizeHeavy(HEAVY_MS * 0.3 * share, 1)).grid;
+        alone.push(await speed(part, peerIds.slice(index, index + 1)));
+        row(`${share * 100}% alone`, figure(alone[index] ?? NaN));
+      }
+      row("the sum of those", figure(alone.reduce((sum, each) => sum + each)));
+      row("an equal split, which waits for the slowest (computed)", figure(Math.min(...alone) * shares.length));
+      row("together", withSpread(await repeat(SAMPLES, () => speed(grid, peerIds))));
+    });
+  },
+
+  async tiny() {
+    const row = table("Jobs of one invocation", ["where", "round trip, ms", "jobs a second, 1,000 queued"]);
+    for (const count of [0, 4]) {
+      await withSwarm(Array(count).fill(1), { local: count === 0 }, async (coordinator) => {
+        await coordinator.tinyJobs(200, 100);
+        const [trips, rounds] = [await coordinator.tinyJobs(50, 1), await coordinator.tinyJobs(3000, 1000)];
+        row(
+          count ? `${count} volunteer tabs` : "this tab",
+          withSpread(trips),
+          withSpread(rounds.map((ms) => 1e6 / ms)),
+        );
+      });
+    }
+    const peer = dask("tiny", 4);
+    if (peer) row("Dask's empty tasks, 4 workers", withSpread(peer.roundTripMs), withSpread(peer.perSecond));
+  },
+
+  async input() {
+    const other = await launchBrowser();
+    const [coordinator, volunteer] = [await openTab(), await openTab(other)];
+    try {
+      const mebibytes = (await volunteer.isSoftware()) ? 16 : 256;
+      await volunteer.volunteer(await coordinator.coordinate({ local: false }), 1);
+      await coordinator.bareAccept(await volunteer.bareSignal(await coordinator.bareSignal()));
+      await coordinator.largeInput(1);
+      const pairs = await repeat(SAMPLES, async () => ({
+        ours: await coordinator.largeInput(mebibytes),
+        bare: await coordinator.bareSend(mebibytes),
+      }));
+      const [ours, bare] = [pairs.map((pair) => pair.ours), pairs.map((pair) => pair.bare)];
+      const rate = (/** @type {number[]} */ times) => withSpread(times.map((ms) => (mebibytes << 20) / ms / 1e3));
+      const row = table(`${mebibytes} MiB to another browser, MB/s`, ["as a job's input", "bare channel", "ratio"]);
+      row(rate(ours), rate(bare), figure(median(bare) / median(ours)));
+    } finally {
+      await coordinator.close();
+      await other.close();
+    }
+  },
+
+  async products() {
+    const sides = (await inTab((tab) => tab.isSoftware())) ? [128, 256] : [1024, 2048, 4096];
+    const timeAll = async (/** @type {Tab} */ coordinator) => {
+      const times = [];
+      for (const side of sides) {
+        await coordinator.matmul(side);
+        times.push(await repeat(5, async () => noted(await coordinator.matmul(side)).ms));
+      }
+      return times;
+    };
+    const [alone, withPeers] = [await withSwarm([], {}, timeAll), await withSwarm([1, 1, 1], {}, timeAll)];
+    const row = table("swarm.matmul from call to result, ms", ["side", "no peers", "3 volunteers", "ratio"]);
+    for (const [index, side] of sides.entries()) {
+      const [without = [], beside = []] = [alone[index], withPeers[index]];
+      row(side, withSpread(without), withSpread(beside), figure(median(beside) / median(without)));
+    }
+  },
+};
+
+try {
+  for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SECTIONS)) {
+    const section = SECTIONS[name];
+    if (!section) throw new Failure(`the sections are ${Object.keys(SECTIONS).join(", ")}`);
+    await section();
+  }
+} finally {
+  await browser.close();
+  await server.stop();
+}
+
+/**
+ * A grid of the heavy kernel that a bare loop takes about `targetMs` for, with its witness.
+ * @param {number} targetMs
+ * @param {number} samples
+ */
+function sizeHeavy(targetMs, samples) {
+  return inTab(async (tab) => {
+    /** @type {Heavy} */
+    const grid = (await tab.isSoftware())
+      ? { width: 1024, rows: 1, rounds: 64 }
+      : { width: 1 << 20, rows: 1, rounds: 2048 };
+    let ms = 0;
+    for (await tab.bareHeavy(grid, 1); ms < DISPATCH_MS; grid.rows *= 4)
+      ({ ms } = await tab.bareHeavy(grid, grid.rows));
+    const rowsIn = (/** @type {number} */ time) => Math.ceil((grid.rows / 4 / ms) * time);
+    const [rows, rowsEach] = [rowsIn(targetMs), rowsIn(DISPATCH_MS)];
+    const runs = await repeat(samples, () => tab.bareHeavy({ ...grid, rows }, rowsEach));
+    return { grid: { ...grid, rows, witness: runs[0]?.witness }, rowsEach, bareMs: runs.map((run) => run.ms) };
+  });
+}
+
+/**
+ * Runs `use` on the coordinator of a swarm that has one volunteer tab for each of `shares`.
+ * @template T
+ * @param {number[]} shares
+ * @param {import("tabswarm").SwarmOptions} options
+ * @param {(coordinator: Tab, peerIds: string[]) => Promise<T>} use
+ */
+function withSwarm(shares, options, use) {
+  return inTab(async (coordinator) => {
+    const joinUrl = await coordinator.coordinate(options);
+    const tabs = await Promise.all(shares.map(() => openTab()));
+    try {
+      const peerIds = [];
+      // One at a time, so that their probes do not slow each other.
+      for (const [index, tab] of tabs.entries()) peerIds.push(await tab.volunteer(joinUrl, shares[index] ?? 1));
+      await coordinator.waitForPeers(shares.length);
+      return await use(coordinator, peerIds);
+    } finally {
+      for (const tab of tabs) await tab.close();
+    }
+  });
+}
+
+/**
+ * @template T
+ * @param {(tab: Tab) => Promise<T>} use
+ */
+async function inTab(use) {
+  const tab = await openTab();
+  return use(tab).finally(tab.close);
+}
+
+/** A tab at the server's origin, whose methods are the exports of swarm/page.ts. */
+async function openTab(owner = browser) {
+  const page = await owner.newPage();
+  await page.route("**/bench.js", (route) => route.fulfill({ path: inRoot("bench/build/swarm.js") }));
+  await page.goto(`${server.url}/healthz`);
+  const names = await page.evaluate(async (url) => Object.keys(await import(url)), "/bench.js");
+  const method =
+    (/** @type {string} */ name) =>
+    (/** @type {unknown[]} */ ...args) =>
+      page.evaluate(async ({ url, name, args }) => (await import(url))[name](...args), {
+        url: "/bench.js",
+        name,
+        args,
+      });
+  const methods = Object.fromEntries(names.map((name) => [name, method(name)]));
+  return /** @type {Tab} */ ({ ...methods, close: () => page.context().close() });
+}
+
+/**
+ * What swarm/dask_peer.py prints, or nothing where Dask is not installed.
+ * @param {(string | number)[]} args
+ */
+function dask(...args) {
+  return JSON.parse(outputOf(["python3", inRoot("bench/swarm/dask_peer.py"), ...args.map(String)]) ?? "null");
+}
+
+/**
+ * @template T
+ * @param {number} count
+ * @param {() => Promise<T>} sample
+ */
+async function repeat(count, sample) {
+  const samples = [];
+  while (samples.length < count) samples.push(await sample());
+  return samples;
+}
+
+/**
+ * Shows a sample's details under TABSWARM_VERBOSE.
+ * @template T
+ * @param {T} sample
+ */
+function noted(sample) {
+  if (process.env.TABSWARM_VERBOSE) console.error(JSON.stringify(sample));
+  return sample;
+}
