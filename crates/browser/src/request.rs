@@ -57,10 +57,15 @@ pub fn run(options: &JsValue, context: &JobContext) -> Result<Run, SwarmError> {
 
 pub fn matrix(name: &str, matrix: &JsValue) -> Result<Matrix, SwarmError> {
     let mut fields = Fields::new(format!("matrix {name}"), matrix)?;
-    let data = fields.raw("data").filter(JsValue::is_instance_of::<Float32Array>);
-    let data =
-        data.ok_or_else(|| invalid(format!("{} must be a Float32Array; use Float32Array.from", fields.name("data"))))?;
-    Ok(Matrix { shape: fields.required("shape")?, bytes: js::required_bytes(name, &data)? })
+    // By name, since older browsers have no such class to compare with.
+    let is_f16 = |data: &JsValue| {
+        js_sys::Reflect::get(data, &js_sys::Symbol::to_string_tag()).is_ok_and(|tag| tag == "Float16Array")
+    };
+    let data = fields.raw("data").filter(|data| data.is_instance_of::<Float32Array>() || is_f16(data));
+    let data = data.ok_or_else(|| {
+        invalid(format!("{} must be a Float32Array or Float16Array; use Float32Array.from", fields.name("data")))
+    })?;
+    Ok(Matrix { shape: fields.required("shape")?, bytes: js::required_bytes(name, &data)?, is_f16: is_f16(&data) })
 }
 
 /// Reads the options that all jobs have, which must be the last of `fields`.

@@ -16,7 +16,7 @@ pub use array::{ArrayData, ChunkStore, chunks_of};
 pub use merge::{Lot, MergeError, Merger};
 pub use outputs::Outputs;
 pub use plan::{Lanes, OutputPlan, SortKey, Tolerance};
-pub use product::{Product, TileCheck, pack_panel};
+pub use product::{Product, TileCheck, pack_panel, widen};
 
 use tabswarm_protocol::{ErrorCode, SwarmError};
 

@@ -8,6 +8,7 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
+use half::f16;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tabswarm_protocol::{MatmulTask, SwarmError, Tile};
@@ -22,10 +23,17 @@ const SMALLEST: f64 = f32::MIN_POSITIVE as f64;
 /// Copies the panel `tile.columns` of the row-major `b` to its place in `panels`.
 pub fn pack_panel(task: &MatmulTask, b: &[u8], tile: &Tile, panels: &mut [u8]) {
     let [_, span] = task.part_spans(tile);
-    let (first, width) = (tile.columns.start as usize * 4, tile.width() as usize * 4);
-    for (to, row) in panels[span.start as usize..span.end as usize].chunks_mut(width).zip(b.chunks(task.n as usize * 4))
-    {
+    let [first, width, row_bytes] =
+        [tile.columns.start, tile.width(), task.n.into()].map(|count| count as usize * task.element_bytes());
+    for (to, row) in panels[span.start as usize..span.end as usize].chunks_mut(width).zip(b.chunks(row_bytes)) {
         to.copy_from_slice(&row[first..first + width]);
+    }
+}
+
+/// Copies the f16 values in `halves` to `floats` as f32.
+pub fn widen(halves: &[u8], floats: &mut [u8]) {
+    for (float, &half) in floats.as_chunks_mut().0.iter_mut().zip(halves.as_chunks().0) {
+        *float = f16::from_le_bytes(half).to_f32().to_le_bytes();
     }
 }
 
@@ -92,7 +100,7 @@ struct Probe {
 }
 
 impl TileCheck {
-    /// `panels` is B as [`pack_panel`] leaves it. Peers must not learn `seed`.
+    /// `panels` is B as [`pack_panel`] leaves it. Operands of f16 come [widened](widen). Peers must not learn `seed`.
     pub fn new(task: MatmulTask, a: Bytes, panels: Bytes, seed: [u8; 32]) -> Self {
         Self { task, a, panels, secret: ChaCha8Rng::from_seed(seed), probes: BTreeMap::new(), slack: 1.0 }
     }
@@ -100,7 +108,7 @@ impl TileCheck {
     /// Whether `claimed` is `row` of the product, in the columns of `tile`, within rounding.
     pub fn accepts_row(&mut self, tile: &Tile, row: u64, claimed: &[u8]) -> bool {
         let tile = Tile { rows: row..row + 1, columns: tile.columns.clone() };
-        let [a, panel] = self.task.part_spans(&tile).map(|span| span.start as usize..span.end as usize);
+        let [a, panel] = self.task.widened().part_spans(&tile).map(|span| span.start as usize..span.end as usize);
         let (a, panel, width) = (&self.a[a], &self.panels[panel], tile.width() as usize);
         if claimed.len() != width * 4 {
             return false;
@@ -115,7 +123,7 @@ impl TileCheck {
         if error.is_finite() && error <= self.slack * usual_error {
             return true;
         }
-        let is_honest = is_within_worst_case(a, panel, claimed);
+        let is_honest = is_within_worst_case(a, panel, claimed, self.task.is_f16);
         if is_honest && error.is_finite() {
             self.slack = self.slack.max((2.0 * error / usual_error).min(k));
         }
@@ -154,19 +162,23 @@ fn dot_and_squares(row: &[u8], vector: &[f64]) -> (f64, f64) {
     (dots.iter().sum(), squares.iter().sum())
 }
 
-fn is_within_worst_case(a: &[u8], panel: &[u8], claimed: &[u8]) -> bool {
+fn is_within_worst_case(a: &[u8], panel: &[u8], claimed: &[u8], is_f16: bool) -> bool {
     // A flushed factor is wholly lost, which is what rounding would do to one of this size.
     let size = |value: f64| value.abs().max(SMALLEST / ROUNDING);
-    let mut sums = vec![(0.0, 0.0); claimed.len() / 4];
+    // Unpacking may flush a subnormal f16, although it is a normal f32.
+    let smallest_kept = if is_f16 { f16::MIN_POSITIVE.to_f64() } else { 0.0 };
+    let mut sums = vec![(0.0, 0.0, 0.0); claimed.len() / 4];
     for (a, row) in floats(a).zip(panel.chunks(claimed.len())) {
-        for ((sum, magnitude), b) in sums.iter_mut().zip(floats(row)) {
+        for ((sum, magnitude, flushable), b) in sums.iter_mut().zip(floats(row)) {
             *sum += a * b;
             *magnitude += size(a) * size(b);
+            *flushable += if a.abs().min(b.abs()) < smallest_kept { (a * b).abs() } else { 0.0 };
         }
     }
     let steps = (a.len() / 4 + 2) as f64;
-    floats(claimed).zip(sums).all(|(value, (sum, magnitude))| {
+    floats(claimed).zip(sums).all(|(value, (sum, magnitude, flushable))| {
         // Past the range of f32, WGSL leaves the result open.
-        magnitude > f32::MAX.into() || (value - sum).abs() <= steps * (ROUNDING * magnitude + 2.0 * SMALLEST)
+        magnitude > f32::MAX.into()
+            || (value - sum).abs() <= steps * (ROUNDING * magnitude + 2.0 * SMALLEST) + flushable
     })
 }

@@ -20,6 +20,8 @@ pub struct MatmulTask {
     pub m: u32,
     pub k: u32,
     pub n: u32,
+    /// A and B hold f16, which halves their bytes. The sums and C are f32 all the same.
+    pub is_f16: bool,
 }
 
 /// The rectangle of C that a piece computes. Its result is these elements, row-major.
@@ -46,6 +48,16 @@ impl MatmulTask {
     /// Whether the other methods can be used.
     pub fn is_valid(&self) -> bool {
         self.m > 0 && self.n > 0 && (1..=Self::MAX_K).contains(&self.k)
+    }
+
+    /// The size of an element of A or B.
+    pub fn element_bytes(&self) -> usize {
+        if self.is_f16 { 2 } else { 4 }
+    }
+
+    /// The same product, in the same tiles, of f32 operands.
+    pub fn widened(self) -> Self {
+        Self { is_f16: false, ..self }
     }
 
     pub fn panel_columns(&self) -> u64 {
@@ -76,7 +88,7 @@ impl MatmulTask {
 
     /// The bytes of A, and of the panelled B, that `tile` needs.
     pub fn part_spans(&self, tile: &Tile) -> [Range<u64>; 2] {
-        let line_bytes = u64::from(self.k) * 4;
+        let line_bytes = u64::from(self.k) * self.element_bytes() as u64;
         [&tile.rows, &tile.columns].map(|lines| lines.start * line_bytes..lines.end * line_bytes)
     }
 

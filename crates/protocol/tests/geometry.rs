@@ -34,7 +34,7 @@ proptest! {
 
     #[test]
     fn the_pieces_of_a_product_tile_it(m in 1..3000u32, k in 1..400_000u32, n in 1..40_000u32, wanted in 1..50u64) {
-        let matmul = MatmulTask { m, k, n };
+        let matmul = MatmulTask { m, k, n, is_f16: false };
         let task = task(Work::Matmul(matmul));
         let (mut next, mut items) = (0, 0);
         while next < task.units() {

@@ -100,18 +100,20 @@ pub struct PieceOutputs {
     pub outputs: Outputs,
 }
 
-/// Row-major, little-endian f32.
+/// Row-major, little-endian f32 or f16.
 #[derive(Debug, Clone)]
 pub struct Matrix {
     pub bytes: Bytes,
     /// Rows, then columns.
     pub shape: [u32; 2],
+    /// Both operands of a product must agree in this. Its sums and result are f32 either way.
+    pub is_f16: bool,
 }
 
 impl Matrix {
     /// Copies `values`.
     pub fn new(values: &[f32], shape: [u32; 2]) -> Self {
-        Self { bytes: copy_of(values), shape }
+        Self { bytes: copy_of(values), shape, is_f16: false }
     }
 }
 

@@ -8,7 +8,7 @@ use crate::values;
 
 /// A product with one row, as a device that sums in order gives it, and its check.
 fn one_row(a: &[f32], b: &[f32]) -> (Vec<f32>, impl FnMut(&[f32]) -> bool + use<>) {
-    let task = MatmulTask { m: 1, k: a.len() as u32, n: (b.len() / a.len()) as u32 };
+    let task = MatmulTask { m: 1, k: a.len() as u32, n: (b.len() / a.len()) as u32, is_f16: false };
     let n = task.n as usize;
     let row = (0..n).map(|column| a.iter().enumerate().map(|(index, a)| a * b[index * n + column]).sum()).collect();
     let bytes = |values: &[f32]| bytemuck::cast_slice(values).to_vec().into();
@@ -42,6 +42,18 @@ fn rounding_that_leans_one_way_underflows_or_overflows_is_honest() {
 }
 
 #[test]
+fn a_device_may_flush_a_subnormal_f16_and_nothing_more() {
+    let accepts = |is_f16, claimed: f32| {
+        let task = MatmulTask { m: 1, k: 2, n: 1, is_f16 };
+        let bytes = |values: [f32; 2]| bytemuck::cast_slice(&values).to_vec().into();
+        let mut check = TileCheck::new(task, bytes([1.0, 2f32.powi(-15)]), bytes([1.0, 1024.0]), [7; 32]);
+        check.accepts_row(&task.tile(0..1), 0, &claimed.to_le_bytes())
+    };
+    assert!(accepts(true, 1.03125) && accepts(true, 1.0));
+    assert!(!accepts(true, 0.99) && !accepts(false, 1.0));
+}
+
+#[test]
 fn errors_that_cancel_in_a_plain_sum_are_caught() {
     let (row, mut accepts) = one_row(&[1.0, 2.0], &[3.0, 4.0, 5.0, 6.0]);
     assert!(!accepts(&[row[0] + 1.0, row[1] - 1.0]));
@@ -50,7 +62,7 @@ fn errors_that_cancel_in_a_plain_sum_are_caught() {
 
 #[test]
 fn a_wide_product_is_assembled_from_its_panels() {
-    let task = MatmulTask { m: 2, k: 2, n: 40_000 };
+    let task = MatmulTask { m: 2, k: 2, n: 40_000, is_f16: false };
     let b: Vec<f32> = (0..80_000).map(|index| index as f32).collect();
     let (mut panels, mut product) = (vec![0; 320_000], Product::new(task).unwrap());
     assert_eq!(task.units(), 3);

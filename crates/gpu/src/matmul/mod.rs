@@ -38,7 +38,7 @@ pub(crate) async fn run(
     parts: &[ArrayData],
 ) -> Result<Bytes, PieceError> {
     let tile = matmul.tile(units);
-    let shape = Shape { m: tile.height() as u32, k: matmul.k, n: tile.width() as u32, is_f16: false };
+    let shape = Shape { m: tile.height() as u32, k: matmul.k, n: tile.width() as u32, is_f16: matmul.is_f16 };
     let plan = run.gpu.matmul_choices.plan(&run.gpu, shape);
     let operands = async { Ok([run.array(&parts[0]).await?, run.array(&parts[1]).await?]) };
     let (launch, [a, b]) = futures::try_join!(Launch::prepare(run, plan), operands)?;

@@ -108,7 +108,7 @@ proptest! {
         gflops in 20.0..1e5,
     ) {
         let [m, k, n] = sides.map(|bits| bits.exp2() as u32);
-        let matmul = MatmulTask { m, k, n };
+        let matmul = MatmulTask { m, k, n, is_f16: false };
         let task = Task { work: tabswarm_protocol::Work::Matmul(matmul), arrays: vec![], needs: Default::default() };
         let tile = matmul.tile(task.fit(0..task.units()));
         let shape = Shape { m: tile.height() as u32, k, n: tile.width() as u32, is_f16: false };

@@ -15,7 +15,7 @@ pub struct Product {
 
 impl Product {
     pub fn new(m: u32, k: u32, n: u32, seed: u64) -> Self {
-        let matmul = MatmulTask { m, k, n };
+        let matmul = MatmulTask { m, k, n, is_f16: false };
         let task = Arc::new(Task { work: Work::Matmul(matmul), arrays: Vec::new(), needs: Default::default() });
         Self { task, matmul, seed }
     }

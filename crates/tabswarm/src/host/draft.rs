@@ -105,23 +105,26 @@ pub fn shader(run: Run) -> Result<Drafted, SwarmError> {
 
 pub fn matmul(a: Matrix, b: Matrix) -> Result<Drafted, SwarmError> {
     let mismatch = |message: String| Err(SwarmError::new(ErrorCode::ShapeMismatch, message));
-    for (name, Matrix { bytes, shape: [rows, columns] }) in [("A", &a), ("B", &b)] {
+    if a.is_f16 != b.is_f16 {
+        return Err(invalid("one matrix is f16 and the other f32; convert one of them"));
+    }
+    let ([m, k], [b_rows, n]) = (a.shape, b.shape);
+    let task = MatmulTask { m, k, n, is_f16: a.is_f16 };
+    for (name, Matrix { bytes, shape: [rows, columns], .. }) in [("A", &a), ("B", &b)] {
         let needed = u64::from(*rows) * u64::from(*columns);
         if needed == 0 {
             return mismatch(format!("{name} is {rows} x {columns}; give it at least one row and one column"));
         }
-        if bytes.len() as u128 != u128::from(needed) * 4 {
-            let found = bytes.len() / 4;
+        if bytes.len() as u128 != u128::from(needed) * task.element_bytes() as u128 {
+            let found = bytes.len() / task.element_bytes();
             return mismatch(format!(
                 "{name} has {found} values, but its shape {rows} x {columns} needs {needed}; correct one of them"
             ));
         }
     }
-    let ([m, k], [b_rows, n]) = (a.shape, b.shape);
     if k != b_rows {
         return mismatch(format!("A is {m} x {k} and B is {b_rows} x {n}; A needs as many columns as B has rows"));
     }
-    let task = MatmulTask { m, k, n };
     if !task.is_valid() {
         let message =
             format!("A has {k} columns, and the most is {}; add up products of narrower parts", MatmulTask::MAX_K);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::{StreamExt, channel::mpsc};
 use tabswarm_core::{JobPlan, JobSnapshot, SplitSource};
-use tabswarm_data::{TileCheck, pack_panel, try_zeroed};
+use tabswarm_data::{TileCheck, pack_panel, try_zeroed, widen};
 use tabswarm_platform::{breathe, random_bytes, spawn};
 use tabswarm_protocol::{ErrorCode, Hash, JobId, MatmulTask, SwarmError, Task, limits::CHUNK_BYTES};
 
@@ -65,10 +65,12 @@ async fn admit(
     let (whole, split) = match draft.inputs {
         Inputs::Shader { arrays, splits } => (arrays, splits),
         Inputs::Matmul { task, a, b, check } => {
-            check_finite("A", &a, task.k).await?;
-            check_finite("B", &b, task.n).await?;
-            let panels = pack(&task, b).await?;
-            check.replace(Some(TileCheck::new(task, a.clone(), panels.clone(), random_bytes())));
+            let (wide_a, wide_b) = (widened(&task, &a).await?, widened(&task, &b).await?);
+            check_finite("A", &wide_a, task.k).await?;
+            check_finite("B", &wide_b, task.n).await?;
+            let wide_panels = pack(&task.widened(), wide_b).await?;
+            let panels = if task.is_f16 { pack(&task, b).await? } else { wide_panels.clone() };
+            check.replace(Some(TileCheck::new(task, wide_a, wide_panels, random_bytes())));
             (Vec::new(), vec![Some(a), Some(panels)])
         }
     };
@@ -124,6 +126,19 @@ async fn open_checkpoint(
         (outputs, snapshot) = (Some(saved.outputs), Some(JobSnapshot::decode(&saved.header.snapshot)?));
     }
     Ok((OpenCheckpoint { store, name, fingerprint, claim, outputs }, snapshot))
+}
+
+/// An operand as f32, in which it is checked.
+async fn widened(task: &MatmulTask, matrix: &Bytes) -> Result<Bytes, SwarmError> {
+    if !task.is_f16 {
+        return Ok(matrix.clone());
+    }
+    let mut floats = try_zeroed(matrix.len() as u64 * 2, "a matrix")?;
+    for (halves, floats) in matrix.chunks(CHUNK_BYTES).zip(floats.chunks_mut(2 * CHUNK_BYTES)) {
+        breathe().await;
+        widen(halves, floats);
+    }
+    Ok(floats.into())
 }
 
 async fn check_finite(name: &str, matrix: &[u8], columns: u32) -> Result<(), SwarmError> {

@@ -1,0 +1,84 @@
+import assert from "node:assert/strict";
+import { rigTest, until } from "../support/index.mjs";
+
+/** Whether a product of small integers, which both f16 and f32 hold exactly, comes out right. */
+async function isProductRight({ types, shape: [m, k, n] }) {
+  const filled = (type, length) => globalThis[type].from({ length }, (_, i) => (Math.imul(i, 2654435761) >>> 29) - 4);
+  const [a, b] = [filled(types[0], m * k), filled(types[1], k * n)];
+  const { outputs } = await swarm.matmul({ data: a, shape: [m, k] }, { data: b, shape: [k, n] }).result;
+  return outputs.product.every((found, at) => {
+    let sum = 0;
+    for (let i = 0; i < k; i++) sum += a[Math.floor(at / n) * k + i] * b[i * n + (at % n)];
+    return found === sum;
+  });
+}
+
+const F32 = ["Float32Array", "Float32Array"];
+
+/** As Safari 26 and older Chromes, which do not know four of the limits, and reject a request that names them. */
+function olderLimits() {
+  const isNew = (name) => /In(Vertex|Fragment)Stage$/.test(name);
+  for (const name of Object.keys(GPUSupportedLimits.prototype).filter(isNew)) delete GPUSupportedLimits.prototype[name];
+  const request = GPUAdapter.prototype.requestDevice;
+  GPUAdapter.prototype.requestDevice = globalThis.ownRequestDevice = async function (descriptor) {
+    const unknown = Object.keys(descriptor.requiredLimits).find(isNew);
+    if (unknown) throw new DOMException(`The limit "${unknown}" is not recognized.`, "OperationError");
+    return request.call(this, descriptor);
+  };
+}
+
+/** Keeps the WGSL of every pipeline in `compiled`, and forbids the blocking way to make one. */
+function watchPipelines() {
+  const sources = new WeakMap();
+  globalThis.compiled = [];
+  const { createShaderModule, createComputePipelineAsync } = GPUDevice.prototype;
+  GPUDevice.prototype.createShaderModule = function (descriptor) {
+    const module = createShaderModule.call(this, descriptor);
+    sources.set(module, descriptor.code);
+    return module;
+  };
+  GPUDevice.prototype.createComputePipelineAsync = function (descriptor) {
+    compiled.push(sources.get(descriptor.compute.module));
+    return createComputePipelineAsync.call(this, descriptor);
+  };
+  GPUDevice.prototype.createComputePipeline = () => {
+    throw new Error("a pipeline was created synchronously");
+  };
+}
+
+/** Makes any adapter pass for a graphics card, which gets the tilings that use workgroup memory. */
+function asHardware() {
+  Object.defineProperties(GPUAdapterInfo.prototype, {
+    isFallbackAdapter: { value: false },
+    architecture: { value: "card" },
+  });
+}
+
+rigTest("a browser that lacks the newer limits gets a device, and its methods are left as they were", async (rig) => {
+  const coordinator = await rig.coordinator({}, { init: olderLimits });
+  assert.ok(await coordinator.evaluate(isProductRight, { types: F32, shape: [3, 4, 5] }));
+  assert.ok((await coordinator.evaluate(() => swarm.device.items)) > 0);
+  assert.ok(await coordinator.evaluate(() => GPUAdapter.prototype.requestDevice === ownRequestDevice));
+});
+
+rigTest("a card's first product comes from one tiling, and others are tried afterwards", async (rig) => {
+  const coordinator = await rig.coordinator({}, { init: [watchPipelines, asHardware] });
+  const tilings = () => coordinator.evaluate(() => compiled.filter((wgsl) => wgsl.includes("fn load_a")));
+  const product = { types: F32, shape: [32, 4099, 63] };
+  assert.ok(await coordinator.evaluate(isProductRight, product));
+  assert.match((await tilings())[0], /var<workgroup>/);
+  await until(async () => (await tilings()).length > 1);
+  assert.ok(await coordinator.evaluate(isProductRight, product));
+});
+
+rigTest("f16 operands give an f32 product for half the bytes, and cannot be mixed with f32", async (rig) => {
+  const { coordinator } = await rig.swarm(1, { local: false });
+  const halves = ["Float16Array", "Float16Array"];
+  // The second has two panels, and an odd number of elements in each part.
+  assert.ok(await coordinator.evaluate(isProductRight, { types: halves, shape: [8, 64, 4096] }));
+  const sent = await coordinator.evaluate(() => swarm.stats().bytesSent);
+  assert.ok(sent > 64 * 4096 * 2 && sent < 64 * 4096 * 3, `${sent} bytes were sent`);
+  assert.ok(await coordinator.evaluate(isProductRight, { types: halves, shape: [3, 5, 16_391] }));
+  const mixed = coordinator.evaluate(isProductRight, { types: [halves[0], F32[0]], shape: [1, 1, 1] });
+  await assert.rejects(mixed, /one matrix is f16 and the other f32/);
+});
