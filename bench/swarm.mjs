@@ -38,9 +38,7 @@ const SECTIONS = {
     const speed = (/** @type {number[]} */ times) => withSpread(times.map((ms) => (100 * median(bareMs)) / ms));
     for (const count of [1, 4, 8]) {
       const ours = await withSwarm(Array(count).fill(1), { local: false }, async (coordinator, peerIds) => {
-        // Dask is timed with its pipelines compiled too.
-        const warmUp = { ...grid, rows: 1, witness: undefined };
-        await Promise.all(peerIds.map((id) => coordinator.heavy(warmUp, { peers: [id] })));
+        await warmUp(coordinator, peerIds, grid);
         const speeds = [];
         for (const verify of /** @type {const} */ (["none", "audit"])) {
           speeds.push(speed(await repeat(SAMPLES, async () => noted(await coordinator.heavy(grid, { verify })).ms)));
@@ -66,6 +64,7 @@ const SECTIONS = {
         const { ms } = noted(await coordinator.heavy(part, { verify: "none", peers }));
         return (100 * median(bareMs) * part.rows) / grid.rows / ms;
       };
+      await warmUp(coordinator, peerIds, grid);
       const alone = [];
       for (const [index, share] of shares.entries()) {
         const part = (await sizeHeavy(HEAVY_MS * 0.3 * share, 1)).grid;
@@ -166,6 +165,16 @@ function sizeHeavy(targetMs, samples) {
     const runs = await repeat(samples, () => tab.bareHeavy({ ...grid, rows }, rowsEach));
     return { grid: { ...grid, rows, witness: runs[0]?.witness }, rowsEach, bareMs: runs.map((run) => run.ms) };
   });
+}
+
+/**
+ * Has every volunteer compile the heavy kernel, as the bare loop and Dask's workers do before they are timed.
+ * @param {Tab} coordinator
+ * @param {string[]} peerIds
+ * @param {Heavy} grid
+ */
+function warmUp(coordinator, peerIds, { width, rounds }) {
+  return Promise.all(peerIds.map((id) => coordinator.heavy({ width, rows: 1, rounds }, { peers: [id] })));
 }
 
 /**
