@@ -16,8 +16,8 @@ pub struct StagedFiles {
 }
 
 impl StagedFiles {
-    /// Writes what will become `path`, making its folder if need be.
-    pub fn stage(&mut self, path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    /// Writes what will become `path`, making its folder if need be. Gives the temporary name.
+    pub fn stage(&mut self, path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<&Path> {
         // Through a link, it is the target that is replaced.
         let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
         let existing = fs::metadata(&path).ok();
@@ -35,7 +35,7 @@ impl StagedFiles {
         write(&mut out)?;
         out.into_inner()?.sync_all()?;
         self.files.push((temporary, path));
-        Ok(())
+        Ok(&self.files[self.files.len() - 1].0)
     }
 
     /// Puts each file in its place, in the order of staging.
