@@ -29,6 +29,34 @@ const servedPackage = {
   setup: (bundler) => bundler.onResolve({ filter: /^tabswarm$/ }, () => ({ path: "./tabswarm.js", external: true })),
 };
 
+/**
+ * `import source from "inline:./worker.ts"` gives that module as one classic script, to start a worker from.
+ * @type {import("esbuild").Plugin}
+ */
+const inlineScript = {
+  name: "inline-script",
+  setup(bundler) {
+    bundler.onResolve({ filter: /^inline:/ }, ({ path: name, resolveDir }) => ({
+      path: path.relative(inRoot(), path.join(resolveDir, name.slice("inline:".length))),
+      namespace: "inline",
+    }));
+    bundler.onLoad({ filter: /./, namespace: "inline" }, async ({ path: entry }) => {
+      const { outputFiles } = await build({
+        ...COMMON,
+        entryPoints: [entry],
+        format: "iife",
+        splitting: false,
+        minify: true,
+        loader: {},
+        // A classic script has none, and wasm-bindgen's glue names it on a path that is not taken.
+        define: { "import.meta": "{}" },
+        write: false,
+      });
+      return { contents: outputFiles[0]?.text, loader: "text" };
+    });
+  },
+};
+
 /** @param {string} folder */
 export async function bundleSite(folder) {
   const pages = Object.entries(PAGES).filter(([page]) => existsSync(inRoot("web/pages", page)));
@@ -70,7 +98,7 @@ function withWasmInside(library) {
  * @param {import("esbuild").BuildOptions} options
  */
 async function bundleLibrary(folder, options) {
-  await bundle({ entryPoints: { tabswarm: "web/src/index.ts" }, outdir: folder, ...options });
+  await bundle({ entryPoints: { tabswarm: "web/src/index.ts" }, outdir: folder, plugins: [inlineScript], ...options });
   for (const name of readdirSync(inRoot("web/generated")).filter((name) => name.endsWith(".wasm"))) {
     cpSync(inRoot("web/generated", name), path.join(folder, name));
   }

@@ -92,7 +92,16 @@ async function clippy() {
   const strict = ["--", "--deny", "warnings"];
   await run(["cargo", "clippy", "--workspace", "--all-targets", ...strict]);
   // In the profile that the wasm is built in, whose macros and build scripts are compiled already.
-  await run(["cargo", "clippy", "--package", "tabswarm-browser", "--target", WASM_TARGET, "--release", ...strict]);
+  await run([
+    "cargo",
+    "clippy",
+    "--package=tabswarm-browser",
+    "--package=tabswarm-files",
+    "--target",
+    WASM_TARGET,
+    "--release",
+    ...strict,
+  ]);
 }
 
 /**

@@ -5,6 +5,7 @@ export { append, output, sampler, split, texture } from "./bindings.js";
 export { checkpoints } from "./checkpoints.js";
 export { VolunteerElement } from "./element.js";
 export { type ErrorCode, SwarmError } from "./error.js";
+export * from "./files.js";
 export { checkSupport, kernelHash, readInvitation, reflect } from "./inspect.js";
 export type { Job, JobEvents } from "./job.js";
 export type * from "./reflection.js";
