@@ -1,0 +1,198 @@
+//! Coordinating a swarm from this process, on a server of its own unless one is named.
+
+use std::{
+    collections::BTreeMap,
+    io::{self, IsTerminal},
+    sync::Arc,
+};
+
+use clap::Args;
+use serde_json::json;
+use tabswarm::{Admit, DeviceOptions, ErrorCode, Fingerprint, PeerId, Swarm, SwarmError, SwarmOptions, store::Store};
+use tabswarm_server::{Config, Server, StartError};
+use tokio::{select, sync::Notify};
+
+use crate::{
+    console::{Console, one_line, word},
+    devices::Lending,
+    failure::{Result, internal, invalid},
+};
+
+#[derive(Args)]
+#[command(next_help_heading = "Swarm")]
+#[group(id = "hosting")]
+pub struct Flags {
+    /// Use this tabswarm-server, in place of one inside this process
+    #[arg(long, env = "TABSWARM_SERVER", value_name = "URL", conflicts_with_all = ["lan", "port"])]
+    server: Option<String>,
+    /// The server's token for creating swarms
+    #[arg(long, env = "TABSWARM_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    /// Trust the server's self-signed certificate if it has this hash
+    #[arg(long, value_name = "HASH", allow_hyphen_values = true, requires = "server")]
+    fingerprint: Option<Fingerprint>,
+    /// Open the built-in server to the local network
+    #[arg(long)]
+    lan: bool,
+    /// The built-in server's port [default: 3536, or a free one]
+    #[arg(long)]
+    port: Option<u16>,
+    /// A secret from which the join link is made, so that it stays the same
+    #[arg(long, env = "TABSWARM_SWARM_KEY", hide_env_values = true, value_name = "SECRET")]
+    pub key: Option<String>,
+    /// Start only when this many volunteers have joined
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub peers: usize,
+    /// Let this machine's GPU only check the volunteers' work
+    #[arg(long)]
+    no_local: bool,
+    /// Let in only these peer ids
+    #[arg(long, value_delimiter = ',', value_name = "IDS", allow_hyphen_values = true)]
+    admit: Vec<PeerId>,
+    /// Let these peers audit and settle disputes
+    #[arg(long, value_delimiter = ',', value_name = "IDS", allow_hyphen_values = true)]
+    trusted: Vec<PeerId>,
+    /// The most volunteers at once
+    #[arg(long, value_name = "N")]
+    max_peers: Option<usize>,
+    /// The name that volunteers see
+    #[arg(long, env = "TABSWARM_NAME")]
+    name: Option<String>,
+    #[command(flatten)]
+    lending: Lending,
+}
+
+pub struct Host {
+    pub swarm: Swarm,
+    server: Option<Server>,
+    change: Arc<Notify>,
+    console: Console,
+}
+
+impl Flags {
+    /// Whether the work is to wait for volunteers, whatever this machine has.
+    pub fn needs_volunteers(&self) -> bool {
+        self.peers > 0 || self.no_local
+    }
+
+    fn invites_volunteers(&self) -> bool {
+        self.needs_volunteers() || self.lan || self.server.is_some() || self.port.is_some() || self.key.is_some()
+    }
+
+    /// Whether a swarm or a certain GPU was asked for, and not just a result.
+    pub fn is_specific(&self) -> bool {
+        self.invites_volunteers() || self.lending.filter.names_a_gpu()
+    }
+
+    /// This machine's GPU. Having none is an error only where one was asked for.
+    pub async fn device(&self) -> Result<Option<DeviceOptions>> {
+        match self.lending.choose().await {
+            Ok(gpus) => Ok(gpus.into_iter().next().map(|gpu| self.lending.options(gpu.adapter))),
+            Err(error) if self.lending.filter.names_a_gpu() => Err(error),
+            Err(_) => Ok(None),
+        }
+    }
+
+    async fn start_server(&self) -> Result<Server> {
+        let usual = Config { lan: self.lan, ..Config::default() };
+        let port = self.port.unwrap_or(if self.invites_volunteers() { usual.port } else { 0 });
+        let started = match Server::start(Config { port, ..usual.clone() }).await {
+            Err(StartError::Listen { .. }) if self.port.is_none() => Server::start(Config { port: 0, ..usual }).await,
+            started => started,
+        };
+        started.map_err(|error| match error {
+            StartError::Listen { address, cause, .. } => {
+                invalid(format_args!("cannot listen on {address}: {cause}; choose another --port, or give --server"))
+            }
+            error => SwarmError::new(ErrorCode::StorageFailed, error.to_string()),
+        })
+    }
+}
+
+impl Host {
+    pub async fn start(
+        flags: &Flags,
+        device: Option<DeviceOptions>,
+        store: Option<Arc<dyn Store>>,
+        console: &Console,
+    ) -> Result<Self> {
+        let server = if flags.server.is_none() { Some(flags.start_server().await?) } else { None };
+        let change = Arc::new(Notify::new());
+        let notifier = change.clone();
+        let mut options =
+            SwarmOptions::new(server.as_ref().map(Server::url).or(flags.server.clone()).unwrap_or_default());
+        options.fingerprint = server.as_ref().map_or(flags.fingerprint, Server::certificate);
+        options.token = flags.token.clone();
+        options.key = flags.key.clone();
+        options.name = flags.name.clone().unwrap_or_default();
+        options.is_local_working = !flags.no_local;
+        options.admit = if flags.admit.is_empty() { Admit::Link } else { Admit::List(flags.admit.clone()) };
+        options.trusted = flags.trusted.clone();
+        options.max_peers = flags.max_peers;
+        options.device = device;
+        options.store = store;
+        options.on_change = Some(Arc::new(move |()| notifier.notify_one()));
+        let host = Self { swarm: Swarm::create(options).await?, server, change, console: console.clone() };
+        if host.swarm.device().is_none() {
+            console.remark("This machine has no usable GPU, so volunteers do all the work and recheck each other.");
+        }
+        if flags.invites_volunteers() {
+            host.invite(flags);
+        }
+        Ok(host)
+    }
+
+    /// Does `work` while telling of volunteers' comings and goings, until it ends or a signal comes.
+    pub async fn oversee<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let stop = tabswarm_server::stop_signal().map_err(internal)?;
+        select! {
+            result = work => result,
+            never = self.watch_peers() => never,
+            () = stop => Err(SwarmError::new(ErrorCode::Aborted, "stopped by a signal")),
+        }
+    }
+
+    /// Saves the checkpoints and tells the volunteers.
+    pub async fn close(self) {
+        self.swarm.close().await;
+        if let Some(server) = self.server {
+            server.shutdown().await;
+        }
+    }
+
+    fn invite(&self, flags: &Flags) {
+        let url = self.swarm.join_url();
+        self.console.print(json!({ "event": "link", "joinUrl": url }), format_args!("Volunteers join at {url}"));
+        if !self.console.is_json() {
+            let code = tabswarm_server::qr_code(&url);
+            // A log file should get no colour codes.
+            let plain = || code.replace("\x1b[30;107m", "").replace("\x1b[0m", "");
+            self.console.raw(&if io::stdout().is_terminal() { code.clone() } else { plain() });
+        }
+        if self.server.is_some() && !flags.lan {
+            self.console.remark("Only this machine can open that link. For others, add --lan or --server.");
+        }
+        if flags.peers > 0 {
+            self.console.remark(format_args!("Waiting until the number of volunteers reaches {}.", flags.peers));
+        }
+    }
+
+    async fn watch_peers<T>(&self) -> T {
+        let mut known = BTreeMap::new();
+        loop {
+            let peers = self.swarm.peers().into_iter().filter(|peer| !peer.adapter.is_empty());
+            let present: BTreeMap<_, _> = peers.map(|peer| (peer.id, peer)).collect();
+            for (event, these, those) in [("left", &known, &present), ("joined", &present, &known)] {
+                for peer in these.values().filter(|peer| !those.contains_key(&peer.id)) {
+                    let (name, adapter) = (one_line(&peer.name), one_line(&peer.adapter));
+                    self.console.print(
+                        json!({ "event": event, "id": peer.id, "name": peer.name, "adapter": peer.adapter }),
+                        format_args!("{event}: {name} ({adapter}, {} link)", word(&peer.link)),
+                    );
+                }
+            }
+            known = present;
+            self.change.notified().await;
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! The `tabswarm` command. It reads files and flags, and leaves every decision about a job to the `tabswarm` crate.
+
+mod console;
+mod cpu;
+mod devices;
+mod discover;
+mod failure;
+mod files;
+mod hosting;
+mod inspect;
+mod matmul;
+mod run;
+mod volunteer;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::{console::Console, failure::Result};
+
+#[derive(Parser)]
+#[command(name = "tabswarm", version, after_help = failure::EXIT_CODES)]
+#[command(about = "Runs WGSL compute shaders on a swarm of browser tabs and native GPUs.", long_about = None)]
+struct Flags {
+    #[command(subcommand)]
+    command: Command,
+
+    /// Print JSON, one object a line
+    #[arg(long, global = true, display_order = 100)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List this machine's GPUs, with their limits and measured speed
+    Devices(devices::Filter),
+    /// Lend this machine's GPUs to a swarm
+    Volunteer(volunteer::Flags),
+    /// List the servers on the local network
+    Discover(discover::Flags),
+    /// Coordinate the jobs in a job file, resuming any that were cut short
+    Run(run::Flags),
+    /// Multiply two matrices in f32
+    Matmul(matmul::Flags),
+    /// Show the arrays that a file reads as
+    Inspect(inspect::Flags),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+fn main() -> ExitCode {
+    let flags = Flags::parse();
+    let console = Console::new(flags.json);
+    let result = tokio::runtime::Runtime::new().map_err(failure::internal).and_then(|runtime| {
+        // A device that is opened here, to be measured, spawns tasks that stay on this thread.
+        let result = tokio::task::LocalSet::new().block_on(&runtime, dispatch(flags.command, &console));
+        // After a signal, a file may still be loading on another thread.
+        runtime.shutdown_background();
+        result
+    });
+    result.map_or_else(|error| failure::report(&error, &console), |()| ExitCode::SUCCESS)
+}
+
+async fn dispatch(command: Command, console: &Console) -> Result<()> {
+    match command {
+        Command::Devices(filter) => devices::list(filter, console).await,
+        Command::Volunteer(flags) => volunteer::lend(flags, console).await,
+        Command::Discover(flags) => discover::list(flags, console),
+        Command::Run(flags) => run::run(flags, console).await,
+        Command::Matmul(flags) => matmul::multiply(flags, console).await,
+        Command::Inspect(flags) => inspect::show(flags, console),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Flags::command(), "tabswarm", &mut script);
+            console.raw(&String::from_utf8_lossy(&script));
+            Ok(())
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! The order of a file's runs: one waits for the jobs in its `after`, and for those that write its inputs.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    fs,
+    path::{Path, PathBuf},
+};
+
+use tabswarm_formats::FileError;
+
+use super::file::Spec;
+use crate::failure::{At, Result, invalid, unreadable};
+
+#[derive(Clone)]
+pub struct Graph {
+    /// For each run, those that wait for it.
+    children: Vec<Vec<usize>>,
+    /// For each run, how many it still waits for.
+    unfinished_parents: Vec<usize>,
+    ready: VecDeque<usize>,
+}
+
+impl Graph {
+    pub fn new(specs: &[Spec]) -> Result<Self> {
+        let writers = writers(specs)?;
+        let mut children = vec![Vec::new(); specs.len()];
+        let mut unfinished_parents = Vec::new();
+        for (run, spec) in specs.iter().enumerate() {
+            let parents = parents(spec, specs, &writers).at(format_args!("job `{}`", spec.job))?;
+            parents.iter().for_each(|&parent| children[parent].push(run));
+            unfinished_parents.push(parents.len());
+        }
+        let ready = (0..specs.len()).filter(|&run| unfinished_parents[run] == 0).collect();
+        let graph = Self { children, unfinished_parents, ready };
+
+        let mut trial = graph.clone();
+        while let Some(run) = trial.next_ready() {
+            trial.finish(run);
+        }
+        let stuck: BTreeSet<_> = trial.blocked().map(|run| format!("`{}`", specs[run].job)).collect();
+        if !stuck.is_empty() {
+            let names = Vec::from_iter(stuck).join(", ");
+            return Err(invalid(format_args!("{names} can never start: a job waits for itself, or its own output")));
+        }
+        Ok(graph)
+    }
+
+    pub fn next_ready(&mut self) -> Option<usize> {
+        self.ready.pop_front()
+    }
+
+    /// Records a success. A failure is never recorded, so what waits for it stays blocked.
+    pub fn finish(&mut self, run: usize) {
+        for &child in &self.children[run] {
+            self.unfinished_parents[child] -= 1;
+            if self.unfinished_parents[child] == 0 {
+                self.ready.push_back(child);
+            }
+        }
+    }
+
+    pub fn blocked(&self) -> impl Iterator<Item = usize> {
+        (0..self.children.len()).filter(|&run| self.is_blocked(run))
+    }
+
+    pub fn is_blocked(&self, run: usize) -> bool {
+        self.unfinished_parents[run] > 0
+    }
+}
+
+/// The run that writes each file.
+fn writers(specs: &[Spec]) -> Result<BTreeMap<PathBuf, usize>> {
+    let mut writers = BTreeMap::new();
+    for (run, spec) in specs.iter().enumerate() {
+        for path in spec.outputs().map(|(_, path)| path.to_owned()).chain([spec.report_path()]) {
+            if let Some(other) = writers.insert(identity(&path), run) {
+                return Err(invalid(format_args!(
+                    "`{}` and `{}` both write {}; in a sweep, put each {{parameter}} in the file's name",
+                    specs[other].name,
+                    spec.name,
+                    path.display()
+                )));
+            }
+        }
+    }
+    Ok(writers)
+}
+
+fn parents(spec: &Spec, specs: &[Spec], writers: &BTreeMap<PathBuf, usize>) -> Result<BTreeSet<usize>> {
+    let mut parents = BTreeSet::new();
+    for job in &spec.settings.after {
+        let runs: Vec<_> = (0..specs.len()).filter(|&run| specs[run].job == *job).collect();
+        if runs.is_empty() {
+            return Err(invalid(format_args!("`after` names `{job}`, and there is no such job")));
+        }
+        parents.extend(runs);
+    }
+    for path in spec.inputs() {
+        match writers.get(&identity(path)) {
+            Some(&writer) => drop(parents.insert(writer)),
+            None => drop(fs::metadata(path).map_err(|error| unreadable(path, FileError::Io(error)))?),
+        }
+    }
+    Ok(parents)
+}
+
+/// The same for every spelling of a path, as far as its folders exist yet.
+fn identity(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let real = path.ancestors().find_map(|part| Some(part.canonicalize().ok()?.join(path.strip_prefix(part).ok()?)));
+    real.unwrap_or(path)
+}

@@ -1,0 +1,78 @@
+#![cfg(unix)]
+
+use std::net::TcpListener;
+
+use tabswarm::store::{FolderStore, checkpoint};
+
+use crate::*;
+
+fn saved_fraction(project: &Project) -> Option<f64> {
+    let saved = futures::executor::block_on(checkpoint::list(&FolderStore::new(project.path(".tabswarm/job"))));
+    saved.ok()?.first().map(|job| job.fraction)
+}
+
+#[test]
+fn a_run_killed_mid_job_resumes_under_the_same_link_and_ends_right() {
+    let (project, items, rounds) = (Project::new(), 1 << 18, 4000);
+    project.steps_job(items, rounds, "max_piece_workgroups = 8");
+    // So small a share that the job cannot end before its first checkpoint.
+    let mut first = project.start("run job.toml --port 0 --share 0.01");
+    let link = first.join_url();
+    until(|| saved_fraction(&project).filter(|&fraction| fraction > 0.0)).unwrap();
+    project.assert_fails("run job.toml --port 0", 5, &["already running"]);
+    drop(first);
+    assert!(!project.path("states.npy").exists());
+
+    let mut second = project.start("run job.toml --port 0");
+    assert_eq!(second.join_url().split_once('#').unwrap().1, link.split_once('#').unwrap().1);
+    let restored = last(&second.expect_exit(0), "done")["report"]["restoredItems"].as_u64().unwrap();
+    assert!((1..items.into()).contains(&restored), "{restored}");
+    project.assert_steps(items, rounds);
+    assert_eq!(saved_fraction(&project), None);
+}
+
+#[test]
+fn a_volunteer_outlives_its_coordinator_and_the_server_and_leaves_on_a_signal() {
+    let project = Project::new();
+    project.steps_job(4096, 10, "");
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let run = format!("run job.toml --port {port} --peers 1 --no-local --fresh");
+    let mut stopped = project.start(&run);
+    let link = stopped.join_url();
+    stopped.terminate().expect_exit(130);
+
+    project.assert_fails(&format!("volunteer {link} --min-devices 99"), 3, &["--min-devices is 99"]);
+    let mut volunteer = project.start(&format!("volunteer {link} --name box --max-devices 1"));
+    volunteer.wait_for("retrying");
+    for _ in 0..2 {
+        let events = project.run(&run);
+        assert_eq!(last(&events, "joined")["name"], "box");
+        assert!(volunteered_items(&last(&events, "done")["report"]) > 0);
+        project.assert_steps(4096, 10);
+    }
+    let events = volunteer.terminate().expect_exit(0);
+    assert!(last(&events, "left")["pieces"].as_u64().unwrap() > 0);
+
+    // Its key lasts, so a coordinator can list it.
+    let id = last(&events, "started")["id"].as_str().unwrap();
+    let _again = project.start(&format!("volunteer {link} --max-devices 1"));
+    assert_eq!(last(&project.run(&format!("{run} --admit {id}")), "joined")["id"], id);
+}
+
+#[test]
+fn a_lan_server_is_discovered_and_trusted_by_the_fingerprint_in_its_link() {
+    if env::var_os("TABSWARM_ISOLATED").is_none() {
+        return eprintln!("skipped: it announces a server, so it needs a private network namespace");
+    }
+    let project = Project::new();
+    project.steps_job(4096, 10, "");
+    let mut coordinator = project.start("run job.toml --lan --port 0 --peers 1 --no-local");
+    let link = coordinator.join_url();
+    assert!(link.starts_with("https://") && !link.contains("127.0.0.1"), "{link}");
+    let is_ours = |server: &Value| link.starts_with(server["url"].as_str().unwrap());
+    until(|| project.run("discover --seconds 2")[0]["servers"].as_array().unwrap().iter().any(is_ours).then_some(()))
+        .unwrap();
+    let _volunteer = project.start(&format!("volunteer {link} --max-devices 1"));
+    assert!(volunteered_items(&last(&coordinator.expect_exit(0), "done")["report"]) > 0);
+    project.assert_steps(4096, 10);
+}
