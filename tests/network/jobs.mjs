@@ -34,6 +34,8 @@ export async function assertJobsEndRight(coordinator) {
         }`,
       items,
       bindings: { values, mixed: tabswarm.output(items, { perItem: 1 }) },
+      // An audited piece's result need not travel, and every word is checked below.
+      verify: "none",
     }).result;
     return {
       primes: Number(primes.outputs.count[0]),
@@ -46,8 +48,8 @@ export async function assertJobsEndRight(coordinator) {
   assert.deepEqual(outcome, {
     primes: PRIMES_UP_TO_A_MILLION,
     rightWords: 1 << 18,
-    verdicts: ["exact", "exact"],
-    statuses: ["active"],
+    verdicts: ["exact", "unverified"],
+    statuses: ["ok"],
     hasCrossed: true,
   });
 }

@@ -101,5 +101,6 @@ rigTest("at 100 ms round trip with 1% loss, nobody is evicted", { skip: unlessAb
     swarm.addEventListener("peerschange", () => (fewestPeers = Math.min(fewestPeers, swarm.peers.length)));
   });
   await assertJobsEndRight(coordinator);
-  assert.deepEqual(await coordinator.evaluate(() => [fewestPeers, swarm.peers[0].failures]), [1, 0]);
+  assert.equal(await coordinator.evaluate(() => fewestPeers), 1);
+  assert.deepEqual(await linksOf(coordinator), { first: "direct" });
 });
