@@ -1,0 +1,72 @@
+//! Every loop ends, and honest ones are left alone.
+
+use serde_json::json;
+use tabswarm_kernel::{Bind, Shader};
+use tabswarm_protocol::ErrorCode;
+
+use super::{Job, kernel_fault, output, with_device};
+
+/// `big` is a number that the compiler cannot know, and `x` starts from it.
+fn job(body: &str, big: u32, workgroups: u32) -> Job {
+    let shader = Shader::new(format!(
+        "@group(0) @binding(0) var<uniform> big: u32;
+        @group(0) @binding(1) var<storage, read_write> out: array<u32>;
+        fn spin(from_here: u32) -> u32 {{ var x = from_here; while x != 1u {{ x = x * 6u; }} return x; }}
+        @compute @workgroup_size(4) fn main(@builtin(workgroup_id) group: vec3u) {{
+          var x = big;
+          {body}
+          out[group.x] = x;
+        }}"
+    ));
+    Job::new(shader, [4 * workgroups, 1, 1], [("big", Bind::Value(json!(big))), ("out", output(workgroups.into()))])
+}
+
+#[test]
+fn endless_kernels_fail_and_the_device_goes_on() {
+    let endless = [
+        "loop { x += 2u; if x == 1u { break; } }",
+        "for (var i = 0u; i < big; i++) { x = x * 3u + i; }",
+        "for (var i = 0u; i <= 0xffffffffu; i++) { x = x * 3u + i; }",
+        "for (var i = 0u; i < 8u; i++) { i--; x += i; }",
+        "for (var i = 0u; i < big; i++) { for (var j = 0u; j < big; j++) { x += spin(i * 2u); } }",
+        "loop { if x > 5u { continue; } continuing { x += 2u; break if x == 1u; } }",
+        "while x != 1u { x += 2u; workgroupBarrier(); }",
+        "var y = big; while y != 1u { y += 2u; } if y > 3u { workgroupBarrier(); }",
+        // Only late workgroups are endless, so that a large submit meets them.
+        "if group.x > 9000u { x = spin(2u); }",
+    ];
+    with_device(async |device| {
+        for body in endless {
+            let error = kernel_fault(job(body, u32::MAX - 1, 20_000).run(&device, 20_000).await);
+            assert_eq!(error.code, ErrorCode::KernelOverrun, "{body}");
+            assert!(error.message.contains("a loop in the kernel did not end"), "{body}: {error}");
+        }
+        assert_eq!(job("x += group.x;", 5, 3).run(&device, 2).await.unwrap(), [5, 6, 7]);
+    });
+}
+
+#[test]
+fn loops_that_leave_early_pay_only_for_the_trips_that_they_make() {
+    // Each inner loop may make 2^32 trips, and makes three.
+    let inner = [
+        "for (var j = 0u; j < big; j++) { if j == 3u { break; } x++; }",
+        "var j = 0u; while j < big % 4u { j++; x++; }",
+        "var j = 0u; loop { j++; x++; if j < 9u { continue; } continuing { break if j == big % 4u; } }",
+        "x += 3u * spin(big % 2u);",
+    ];
+    with_device(async |device| {
+        for inner in inner {
+            let job = job(&format!("for (var i = 0u; i < 5000u; i++) {{ {inner} }}"), u32::MAX, 2);
+            assert_eq!(job.run(&device, 2).await.unwrap(), [14_999; 2], "{inner}");
+        }
+    });
+}
+
+#[test]
+fn a_loop_of_a_million_trips_is_not_cut_short_in_silence() {
+    with_device(async |device| {
+        let expected = (0..1_000_000u32).fold(1_000_000u32, |x, trip| x.wrapping_mul(3).wrapping_add(trip));
+        let outcome = job("for (var i = 0u; i < big; i++) { x = x * 3u + i; }", 1_000_000, 1).run(&device, 1).await;
+        assert_eq!(outcome.unwrap(), [expected]);
+    });
+}
