@@ -2,6 +2,7 @@
 
 import { output } from "tabswarm";
 import type { Example, Size } from "./example.js";
+import { spell } from "./figures.js";
 
 const wgsl = /* wgsl */ `// Each invocation sieves 64 numbers in one word: bit b of word w stands for 64 w + 2 b + 1.
 struct Range {
@@ -45,8 +46,6 @@ const PUBLISHED = new Map([
 
 /** GPUs have no integer divider, so trying one prime on one word costs about this many float operations. */
 const FLOP_PER_TRIAL = 100;
-
-const spell = (value: number): string => value.toLocaleString("en-US");
 
 function size(limit: number): Size {
   const root = Math.sqrt(limit);

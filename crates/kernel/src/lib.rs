@@ -12,6 +12,7 @@
 //! understand is ever run.
 
 mod analysis;
+mod depth;
 mod kernel;
 mod layout;
 mod parse;
@@ -28,7 +29,7 @@ mod value;
 pub use layout::{Contents, Resource, Slot};
 pub use piece::{Dispatch, MAX_DISPATCH_WORKGROUPS, Piece, STATUS_BYTES};
 pub use prepare::{Form, Prepared, PreparedOutput, Supply, prepare};
-pub use program::Program;
+pub use program::{Program, Target};
 pub use reflect::{EntryPoint, Override, Reflection, Variable, VariableKind, reflect};
 pub use request::{Append, Bind, Data, Extent, Output, Request, Shader, Start, Texture};
 pub use texture::{Format, Texel};

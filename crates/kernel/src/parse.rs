@@ -3,13 +3,17 @@
 use std::{error::Error, fmt::Display};
 
 use naga::{
-    Module, Span,
+    Block, Expression, Module, Span, Statement,
     front::wgsl::ParseError,
     valid::{Capabilities, ModuleInfo, ValidationFlags, Validator},
 };
 use tabswarm_protocol::{ErrorCode, SwarmError, limits::MAX_WGSL_BYTES};
 
-use crate::LIBRARY;
+use crate::{
+    LIBRARY,
+    analysis::{Expr, blocks},
+    depth,
+};
 
 /// naga has no `subgroupElect`. The lowest active invocation is the one with none before it.
 const SUBGROUP_ELECT: &str = "\nfn subgroupElect() -> bool { return subgroupExclusiveAdd(1u) == 0u; }\n";
@@ -22,10 +26,11 @@ pub(crate) fn parse(source: &str) -> Result<Module, SwarmError> {
         );
         return Err(SwarmError::new(ErrorCode::LimitExceeded, message));
     }
+    depth::check_text(source)?;
     // Two standard things are unknown to naga. Its parser says where they are, and each is mended once.
     let mut text = source.to_owned();
     let (mut has_directive, mut has_elect) = (false, false);
-    let module = loop {
+    let mut module = loop {
         let error = match naga::front::wgsl::parse_str(&text) {
             Ok(module) => break module,
             Err(error) => error,
@@ -44,8 +49,38 @@ pub(crate) fn parse(source: &str) -> Result<Module, SwarmError> {
             _ => return Err(syntax_error(source, &error)),
         }
     };
+    depth::check_types(&module)?;
+    for (_, function) in module.functions.iter_mut() {
+        if let Some(result) = &function.result {
+            let zero = function.expressions.append(Expression::ZeroValue(result.ty), Span::UNDEFINED);
+            mend_returns(&mut function.body, zero);
+        }
+    }
     validate(source, &module)?;
     Ok(module)
+}
+
+/// WGSL lets a function end in a loop that only `return` leaves. naga adds a bare `return` after it, and then objects.
+fn mend_returns(block: &mut Block, zero: Expr) {
+    match &mut block[..] {
+        [.., Statement::Loop { body, break_if: None, .. }, Statement::Return { value }] if !has_break(body) => {
+            value.get_or_insert(zero);
+        }
+        [.., Statement::Block(inner)] => mend_returns(inner, zero),
+        [.., Statement::If { accept, reject, .. }] => {
+            [accept, reject].into_iter().for_each(|inner| mend_returns(inner, zero))
+        }
+        [.., Statement::Switch { cases, .. }] => cases.iter_mut().for_each(|case| mend_returns(&mut case.body, zero)),
+        _ => {}
+    }
+}
+
+fn has_break(body: &Block) -> bool {
+    body.iter().any(|statement| match statement {
+        Statement::Break => true,
+        Statement::Loop { .. } | Statement::Switch { .. } => false,
+        _ => blocks(statement).into_iter().any(has_break),
+    })
 }
 
 pub(crate) fn validate(source: &str, module: &Module) -> Result<ModuleInfo, SwarmError> {

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// The size of the `Status` struct in the rewritten shader.
-pub const STATUS_BYTES: u64 = 16;
+pub const STATUS_BYTES: u64 = 24;
 
 /// The most workgroups in one dispatch, which numbers them in a u32.
 pub const MAX_DISPATCH_WORKGROUPS: u64 = 1 << 30;
@@ -63,7 +63,12 @@ impl<'a> Piece<'a> {
 
     /// Reads the status that the whole piece left, and says whether every dispatch left its mark there.
     pub fn check_status(&self, status: &[u8]) -> Result<bool, PieceError> {
-        let [done, overrun, stray_slot, stray_index] = [0, 4, 8, 12].map(|offset| word_at(status, offset));
+        let [done, overrun, stray_slot, stray_index, was_cut_short] = [0, 4, 8, 12, 16].map(|at| word_at(status, at));
+        if was_cut_short != 0 {
+            let message = "a loop in the kernel did not end before this device's driver stopped it: Mesa's software \
+                driver allows an invocation 65,535 trips. Check the loop's exit, or run the job on a GPU";
+            return Err(PieceError::Refused(SwarmError::new(ErrorCode::KernelOverrun, message)));
+        }
         if overrun != 0 {
             return Err(PieceError::Kernel(self.overrun()));
         }

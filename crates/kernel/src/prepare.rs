@@ -38,7 +38,7 @@ pub struct Prepared {
 pub struct Supply {
     /// The binding that they are for.
     pub name: String,
-    /// Absent for [`Data::Stored`] and [`Data::OnDemand`].
+    /// Absent for [`Data::OnDemand`].
     pub bytes: Option<Bytes>,
     /// Turns a span of bytes into a range of the array's elements.
     pub element_bytes: u64,
@@ -316,7 +316,6 @@ fn checked_bytes(name: &str, ty: &Type, len: u64) -> Result<u64, SwarmError> {
 fn data_bytes(ty: &Type, data: &Data) -> u64 {
     match *data {
         Data::Bytes(ref bytes) => bytes.len() as u64,
-        Data::Stored { len_bytes } => len_bytes,
         Data::OnDemand { len } => bytes_with(ty, len),
     }
 }

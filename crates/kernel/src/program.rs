@@ -16,6 +16,15 @@ pub struct Program {
     pub(crate) layout: Layout,
 }
 
+/// What will compile and run the shader.
+#[derive(Debug, Clone, Copy)]
+pub struct Target {
+    /// Native wgpu, rather than a browser.
+    pub is_native: bool,
+    /// An adapter that runs on the CPU.
+    pub is_software: bool,
+}
+
 impl Program {
     /// `shader` is the work of `task`, which may come from anyone.
     pub fn new(task: &Task, shader: &ShaderTask) -> Result<Self, SwarmError> {
@@ -41,11 +50,11 @@ impl Program {
         }
     }
 
-    /// The rewritten shader, for naga if `is_for_naga` and otherwise for a browser.
+    /// The rewritten shader.
     ///
     /// It does not depend on the grid or on any size, so jobs that differ only in those share a pipeline.
-    pub fn wgsl(&self, is_for_naga: bool) -> Result<String, SwarmError> {
-        rewrite(&self.kernel, &self.layout, is_for_naga)
+    pub fn wgsl(&self, target: Target) -> Result<String, SwarmError> {
+        rewrite(&self.kernel, &self.layout, target)
     }
 
     /// Roughly the most GPU instructions that one invocation can run.

@@ -69,10 +69,6 @@ pub enum Bind {
 #[derive(Debug, Clone)]
 pub enum Data {
     Bytes(Bytes),
-    /// An array that the caller holds elsewhere.
-    Stored {
-        len_bytes: u64,
-    },
     /// An array of `len` elements, whose parts the caller makes when they are needed.
     OnDemand {
         len: u64,

@@ -10,7 +10,7 @@ use tabswarm_data::{
     ArrayData,
     delta::{Pristine, ResultWriter},
 };
-use tabswarm_kernel::{Contents, MAX_DISPATCH_WORKGROUPS, Piece, Program, Resource};
+use tabswarm_kernel::{Contents, MAX_DISPATCH_WORKGROUPS, Piece, Program, Resource, Target};
 use tabswarm_platform::breathe;
 use tabswarm_protocol::{ErrorCode, PieceError, ShaderTask, SwarmError, Task};
 
@@ -89,9 +89,9 @@ pub(crate) async fn run(
 impl Plan {
     fn new(gpu: &Gpu, task: &Task, shader: &ShaderTask) -> Result<Self, SwarmError> {
         let program = Program::new(task, shader)?;
+        let wgsl = program.wgsl(Target { is_native: IS_NATIVE, is_software: gpu.adapter.is_software })?;
         let groups = vec![resources::layout(&program)];
-        let source =
-            PipelineSource { wgsl: program.wgsl(IS_NATIVE)?, entry: "main".into(), constants: Vec::new(), groups };
+        let source = PipelineSource { wgsl, entry: "main".into(), constants: Vec::new(), groups };
 
         // The first submit is one that would be short even if every loop ran to its bound.
         let invocations: f64 = shader.grid.workgroup_size.into_iter().map(f64::from).product();

@@ -3,9 +3,12 @@
 use naga::{Binding, BuiltIn, TypeInner, common::wgsl::TryToWgsl};
 
 use super::{Context, Printed, has_give_up_word, unsupported};
-use crate::analysis::{FUEL, builtins};
+use crate::{
+    Target,
+    analysis::{FUEL, builtins},
+};
 
-pub(super) fn print(context: Context<'_>, out: &mut String) -> Printed {
+pub(super) fn print(context: Context<'_>, target: Target, out: &mut String) -> Printed {
     let (kernel, slots) = (context.kernel, context.layout.slots.len());
     out.push_str(include_str!("support.wgsl"));
     // `Piece::dispatch` writes these fields. A span is about a slot's runtime-sized array, and counts elements.
@@ -41,6 +44,13 @@ let num_workgroups = piece.groups;"
     );
     print_call(context, out)?;
     let status = context.status();
+    if target.is_software && (kernel.loops.entry().uses_fuel || kernel.loops.entry().uses_shared_fuel) {
+        // Once an invocation has made 65,535 trips, Mesa's llvmpipe silently ends every loop after one. So a last loop
+        // tries for two, with a bound that the compiler cannot know.
+        emit!(out, "let trips_wanted = min(piece.count + 1u, 2u);\nvar trips_made = 0u;");
+        emit!(out, "for (var k = 0u; k < trips_wanted; k++) {{ trips_made = 2u * trips_made + 1u; }}");
+        emit!(out, "if trips_made != 3u {{ {status}.was_cut_short = 1u; {status}.overrun = 1u; }}");
+    }
     emit!(out, "if number == piece.count - 1u && local_invocation_index == 0u {{ {status}.done += piece.count; }}\n}}");
     Ok(())
 }

@@ -24,7 +24,7 @@ use naga::{AddressSpace, Function, GlobalVariable, Handle, StructMember, TypeInn
 use tabswarm_protocol::{ErrorCode, Limits, SwarmError};
 
 use crate::{
-    Resource, Slot,
+    Resource, Slot, Target,
     analysis::{Expr, size_bytes},
     kernel::Kernel,
     layout::{HOSTED_STATUS_BYTES, Layout},
@@ -35,14 +35,14 @@ const MAX_OUTPUT_BYTES: usize = 16 << 20;
 
 type Printed<T = ()> = Result<T, SwarmError>;
 
-pub(crate) fn rewrite(kernel: &Kernel, layout: &Layout, is_for_naga: bool) -> Printed<String> {
+pub(crate) fn rewrite(kernel: &Kernel, layout: &Layout, target: Target) -> Printed<String> {
     let context = Context { kernel, layout, module: &kernel.module };
     let mut out = String::new();
     let features = kernel.features();
     if features.f16 {
         emit!(out, "enable f16;");
     }
-    if features.subgroups && !is_for_naga {
+    if features.subgroups && !target.is_native {
         // Only an overrun makes invocations leave a loop apart, and then the result is thrown away.
         emit!(out, "enable subgroups;\ndiagnostic(off, subgroup_uniformity);");
     }
@@ -53,7 +53,7 @@ pub(crate) fn rewrite(kernel: &Kernel, layout: &Layout, is_for_naga: bool) -> Pr
         let out = &mut out;
         Printer { context, function, info, out, is_named, exits: Vec::new(), loops: 0 }.print(index)?;
     }
-    entry::print(context, &mut out)?;
+    entry::print(context, target, &mut out)?;
     Ok(out)
 }
 

@@ -5,6 +5,8 @@ struct Status {
   overrun: u32,
   // One more than the slot, and the index, of an access outside the piece's part.
   stray: vec2u,
+  // Whether the driver ended a loop early.
+  was_cut_short: u32,
 }
 
 var<private> fuel: i32;

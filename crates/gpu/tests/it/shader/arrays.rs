@@ -57,7 +57,8 @@ fn an_access_outside_the_part_names_the_array_and_the_index() {
         ];
         for (body, message) in cases {
             let bindings = [("input", Bind::Split { data: data(&[1; 128]), per_item: 1 }), ("out", own_elements(128))];
-            let error = kernel_fault(Job::new(kernel(&[INPUT, OUT], body), [128, 1, 1], bindings).run(&device, 1).await);
+            let error =
+                kernel_fault(Job::new(kernel(&[INPUT, OUT], body), [128, 1, 1], bindings).run(&device, 1).await);
             assert_eq!(error.code, ErrorCode::OutOfPart);
             assert!(error.message.contains(message), "{error}");
         }

@@ -80,8 +80,10 @@ async fn compare(device: &Device, plain: &Plain, case: &Value, shape: &Shape) {
         constants: constants.iter().map(|&(name, value)| (name.to_owned(), value)).collect(),
         ..Shader::new(&wgsl)
     };
-    let variables = reflect(&shader).unwrap().entry_points.into_iter().find(|found| found.name == entry).unwrap().bindings;
-    let place = |name: &str| variables.iter().find(|variable| variable.name == name).map(|at| (at.group, at.binding)).unwrap();
+    let variables =
+        reflect(&shader).unwrap().entry_points.into_iter().find(|found| found.name == entry).unwrap().bindings;
+    let place =
+        |name: &str| variables.iter().find(|variable| variable.name == name).map(|at| (at.group, at.binding)).unwrap();
 
     let size = serde_json::json!({ "as": "value", "value": shape.items, "laidOut": shape.items });
     let (mut bindings, mut resources) = (BTreeMap::new(), BTreeMap::new());
@@ -133,7 +135,12 @@ fn bind(spec: &Value, shape: &Shape) -> (Option<Bind>, Resource) {
     let data = Data::Bytes(random.clone().into());
     let blank = Resource::Buffer((number("identity") as u32).to_le_bytes().repeat(len_words));
     let output = |start| {
-        Bind::Output(Output { start, per_item, merge: from_value(spec["merge"].clone()).unwrap(), is_f32: spec["isF32"] == true })
+        Bind::Output(Output {
+            start,
+            per_item,
+            merge: from_value(spec["merge"].clone()).unwrap(),
+            is_f32: spec["isF32"] == true,
+        })
     };
     let texture = |size, texels: Option<Vec<u8>>| {
         let name = spec["format"].as_str().unwrap();
@@ -142,7 +149,8 @@ fn bind(spec: &Value, shape: &Shape) -> (Option<Bind>, Resource) {
             "rgba8uint" => wgpu::TextureFormat::Rgba8Uint,
             _ => wgpu::TextureFormat::Rg32Uint,
         };
-        let bind = Bind::Texture(Texture { size, format: Some(name.to_owned()), texels: texels.clone().map(Into::into) });
+        let bind =
+            Bind::Texture(Texture { size, format: Some(name.to_owned()), texels: texels.clone().map(Into::into) });
         (bind, Resource::Texture { size, format, texels })
     };
 
@@ -156,16 +164,24 @@ fn bind(spec: &Value, shape: &Shape) -> (Option<Bind>, Resource) {
         "update" => (output(Start::Data(data)), Resource::Buffer(random)),
         "output" => (output(Start::Len(((number("words") + item_words) / element_words) as u64)), blank),
         "append" => {
-            let (capacity, counter) = ((item_words / element_words) as u64, from_value(spec["counter"].clone()).unwrap());
+            let (capacity, counter) =
+                ((item_words / element_words) as u64, from_value(spec["counter"].clone()).unwrap());
             (Bind::Append(Append { capacity, counter, ..Default::default() }), blank)
         }
         "texture" => texture(from_value(spec["size"].clone()).unwrap(), Some(random)),
         "storage-texture" => texture([shape.items[0], shape.items[1] * shape.items[2]], None),
         "sampler" => {
             let mode = from_value(spec["addressMode"].clone()).unwrap();
-            let bind = Bind::Sampler(SamplerSpec { filter: from_value(spec["filter"].clone()).unwrap(), address_mode: [mode; 2] });
+            let bind = Bind::Sampler(SamplerSpec {
+                filter: from_value(spec["filter"].clone()).unwrap(),
+                address_mode: [mode; 2],
+            });
             let filter = if spec["filter"] == "linear" { wgpu::FilterMode::Linear } else { wgpu::FilterMode::Nearest };
-            let mode = if spec["addressMode"] == "repeat" { wgpu::AddressMode::Repeat } else { wgpu::AddressMode::MirrorRepeat };
+            let mode = if spec["addressMode"] == "repeat" {
+                wgpu::AddressMode::Repeat
+            } else {
+                wgpu::AddressMode::MirrorRepeat
+            };
             (bind, Resource::Sampler(filter, mode))
         }
         _ => return (None, blank),

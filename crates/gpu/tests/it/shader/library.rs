@@ -19,11 +19,8 @@ async fn run(device: &Device, body: &str, input: &[u32], items: u32, per_item: u
 
 #[test]
 fn philox_gives_the_known_answers_of_random123() {
-    let counters_and_keys = [
-        [0; 8],
-        [u32::MAX; 8],
-        [0x243f_6a88, 0x85a3_08d3, 0x1319_8a2e, 0x0370_7344, 0xa409_3822, 0x299f_31d0, 0, 0],
-    ];
+    let counters_and_keys =
+        [[0; 8], [u32::MAX; 8], [0x243f_6a88, 0x85a3_08d3, 0x1319_8a2e, 0x0370_7344, 0xa409_3822, 0x299f_31d0, 0, 0]];
     let answers = [
         [0x6627_e8d5, 0xe169_c58d, 0xbc57_ac4c, 0x9b00_dbd8],
         [0x408f_276d, 0x41c8_3b0e, 0xa20b_c7c6, 0x6d54_51fd],
@@ -49,7 +46,8 @@ fn draws_have_the_right_moments_whatever_the_cut() {
         assert_eq!(draws, run(&device, body, &[42; 4], ITEMS, 1, 333).await);
         assert_ne!(draws, run(&device, body, &[43; 4], ITEMS, 1, 2500).await);
 
-        let rows: Vec<[f64; 4]> = draws.as_chunks().0.iter().map(|row| row.map(|bits| f32::from_bits(bits).into())).collect();
+        let rows: Vec<[f64; 4]> =
+            draws.as_chunks().0.iter().map(|row| row.map(|bits| f32::from_bits(bits).into())).collect();
         assert!(rows.iter().all(|row| [row[0], row[3]].iter().all(|&draw| 0.0 < draw && draw < 1.0)));
         // Each mean must be within four of its standard errors.
         let check = |statistic: fn(&[f64; 4]) -> f64, mean: f64, variance: f64| {
@@ -68,7 +66,8 @@ fn draws_have_the_right_moments_whatever_the_cut() {
 #[test]
 fn wide_integers_agree_with_rust() {
     let edges = [0, 1, 31, 32, 33, 63, 0xffff, 0xffff_ffff, 1 << 32, 1 << 63, u64::MAX - 1, u64::MAX];
-    let values: Vec<_> = edges.into_iter().chain((1..20u64).map(|n| n.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> n)).collect();
+    let values: Vec<_> =
+        edges.into_iter().chain((1..20u64).map(|n| n.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> n)).collect();
     let pairs: Vec<_> = values.iter().flat_map(|&a| values.iter().map(move |&b| [a, b])).collect();
     let body = "let a = input[i].xy; let b = input[i].zw;
         out[5u * i] = vec4u(u64_add(a, b), u64_sub(a, b));

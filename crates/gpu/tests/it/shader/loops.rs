@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use tabswarm_kernel::{Bind, Shader};
-use tabswarm_protocol::ErrorCode;
+use tabswarm_protocol::{ErrorCode, PieceError};
 
 use super::{Job, kernel_fault, output, with_device};
 
@@ -11,7 +11,7 @@ fn job(body: &str, big: u32, workgroups: u32) -> Job {
     let shader = Shader::new(format!(
         "@group(0) @binding(0) var<uniform> big: u32;
         @group(0) @binding(1) var<storage, read_write> out: array<u32>;
-        fn spin(from_here: u32) -> u32 {{ var x = from_here; while x != 1u {{ x = x * 6u; }} return x; }}
+        fn spin(from_here: u32) -> u32 {{ var x = from_here; loop {{ if x == 1u {{ return x; }} x *= 6u; }} }}
         @compute @workgroup_size(4) fn main(@builtin(workgroup_id) group: vec3u) {{
           var x = big;
           {body}
@@ -37,11 +37,31 @@ fn endless_kernels_fail_and_the_device_goes_on() {
     ];
     with_device(async |device| {
         for body in endless {
-            let error = kernel_fault(job(body, u32::MAX - 1, 20_000).run(&device, 20_000).await);
+            let error = match job(body, u32::MAX - 1, 10_000).run(&device, 10_000).await {
+                Err(PieceError::Refused(error)) if device.info().is_software => error,
+                outcome => kernel_fault(outcome.map(drop)),
+            };
             assert_eq!(error.code, ErrorCode::KernelOverrun, "{body}");
             assert!(error.message.contains("a loop in the kernel did not end"), "{body}: {error}");
         }
         assert_eq!(job("x += group.x;", 5, 3).run(&device, 2).await.unwrap(), [5, 6, 7]);
+    });
+}
+
+#[test]
+fn a_loop_with_a_costly_body_runs_out_of_fuel_in_few_trips() {
+    // The branch that is never taken is charged too, so this overruns before a software driver steps in.
+    let costly = "if x == 1u { for (var j = 0u; j < 250u; j++) { x = x * 3u + j; } for (var j = 0u; j < 250u; j++) { x ^= x >> j; } }";
+    let loops = [
+        format!("for (var i = 0u; i < big; i++) {{ x += 2u; {costly} }}"),
+        format!("for (var i = 0u; i < big; i++) {{ x += 2u * spin(1u); {costly} {costly} {costly} }}"),
+        format!("for (var i = 0u; i < big; i++) {{ x += 2u; workgroupBarrier(); {costly} }}"),
+    ];
+    with_device(async |device| {
+        for body in loops {
+            assert_eq!(job(&body, 2000, 2).run(&device, 2).await.unwrap(), [6000; 2]);
+            assert_eq!(kernel_fault(job(&body, 60_000, 2).run(&device, 2).await).code, ErrorCode::KernelOverrun);
+        }
     });
 }
 
@@ -67,6 +87,9 @@ fn a_loop_of_a_million_trips_is_not_cut_short_in_silence() {
     with_device(async |device| {
         let expected = (0..1_000_000u32).fold(1_000_000u32, |x, trip| x.wrapping_mul(3).wrapping_add(trip));
         let outcome = job("for (var i = 0u; i < big; i++) { x = x * 3u + i; }", 1_000_000, 1).run(&device, 1).await;
-        assert_eq!(outcome.unwrap(), [expected]);
+        match outcome {
+            Err(PieceError::Refused(error)) if device.info().is_software => assert!(error.message.contains("65,535")),
+            outcome => assert_eq!(outcome.unwrap(), [expected]),
+        }
     });
 }

@@ -35,7 +35,8 @@ impl Job {
 
     fn of(request: Request) -> Self {
         let prepared = prepare(request).unwrap();
-        let hashed = |bytes| ArrayRef::whole(tabswarm_data::chunks_of(bytes).map(|chunk| ChunkRef::of(&chunk)).collect());
+        let hashed =
+            |bytes| ArrayRef::whole(tabswarm_data::chunks_of(bytes).map(|chunk| ChunkRef::of(&chunk)).collect());
         let arrays = prepared.arrays.iter().map(|array| hashed(array.bytes.as_ref().unwrap())).collect();
         let task = Arc::new(Task { work: Work::Shader(prepared.task.clone()), arrays, needs: prepared.needs });
         Self { prepared, task }
@@ -44,7 +45,8 @@ impl Job {
     async fn run_piece(&self, device: &Device, units: Range<u64>) -> Result<Bytes, PieceError> {
         let arrays = self.prepared.arrays.iter().map(|array| ArrayData::new(array.bytes.clone().unwrap())).collect();
         let spans = self.prepared.splits.iter().zip(self.task.part_spans(units.clone()));
-        let parts = spans.map(|(split, span)| split.bytes.as_ref().unwrap().slice(span.start as usize..span.end as usize));
+        let parts =
+            spans.map(|(split, span)| split.bytes.as_ref().unwrap().slice(span.start as usize..span.end as usize));
         let parts = parts.map(ArrayData::new).collect();
         Ok(device.run(&self.task, units, arrays, parts, Cancel::new()).await?.result)
     }

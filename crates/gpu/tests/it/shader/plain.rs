@@ -8,7 +8,11 @@ use wgpu::{BufferUsages, TextureFormat, TextureUsages, util::DeviceExt};
 pub enum Resource {
     Buffer(Vec<u8>),
     /// A storage texture if it has no texels.
-    Texture { size: [u32; 2], format: TextureFormat, texels: Option<Vec<u8>> },
+    Texture {
+        size: [u32; 2],
+        format: TextureFormat,
+        texels: Option<Vec<u8>>,
+    },
     Sampler(wgpu::FilterMode, wgpu::AddressMode),
 }
 
@@ -81,10 +85,15 @@ impl Plain {
         match *resource {
             Resource::Buffer(ref contents) => {
                 let usage = BufferUsages::STORAGE | BufferUsages::UNIFORM | BufferUsages::COPY_SRC;
-                Made::Buffer(self.device.create_buffer_init(&wgpu::util::BufferInitDescriptor { label: None, contents, usage }))
+                Made::Buffer(self.device.create_buffer_init(&wgpu::util::BufferInitDescriptor {
+                    label: None,
+                    contents,
+                    usage,
+                }))
             }
             Resource::Texture { size: [width, height], format, ref texels } => {
-                let binding = if texels.is_some() { TextureUsages::TEXTURE_BINDING } else { TextureUsages::STORAGE_BINDING };
+                let binding =
+                    if texels.is_some() { TextureUsages::TEXTURE_BINDING } else { TextureUsages::STORAGE_BINDING };
                 let descriptor = wgpu::TextureDescriptor {
                     label: None,
                     size: wgpu::Extent3d { width, height, depth_or_array_layers: 1 },
@@ -97,7 +106,9 @@ impl Plain {
                     texture_binding_view_dimension: None,
                 };
                 let texture = match texels {
-                    Some(texels) => self.device.create_texture_with_data(&self.queue, &descriptor, Default::default(), texels),
+                    Some(texels) => {
+                        self.device.create_texture_with_data(&self.queue, &descriptor, Default::default(), texels)
+                    }
                     None => self.device.create_texture(&descriptor),
                 };
                 Made::Texture(texture.create_view(&Default::default()))
@@ -124,12 +135,14 @@ impl Plain {
         let padded_bytes = row_bytes.next_multiple_of(256);
         let usage = BufferUsages::MAP_READ | BufferUsages::COPY_DST;
         let size = (padded_bytes * rows).into();
-        let staging = self.device.create_buffer(&wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false });
+        let staging =
+            self.device.create_buffer(&wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false });
         let mut encoder = self.device.create_command_encoder(&Default::default());
         if let Made::Buffer(buffer) = made {
             encoder.copy_buffer_to_buffer(buffer, 0, &staging, 0, buffer.size());
         } else if let Made::Texture(view) = made {
-            let layout = wgpu::TexelCopyBufferLayout { offset: 0, bytes_per_row: Some(padded_bytes), rows_per_image: None };
+            let layout =
+                wgpu::TexelCopyBufferLayout { offset: 0, bytes_per_row: Some(padded_bytes), rows_per_image: None };
             let target = wgpu::TexelCopyBufferInfo { buffer: &staging, layout };
             encoder.copy_texture_to_buffer(view.texture().as_image_copy(), target, view.texture().size());
         }
