@@ -37,7 +37,9 @@ async function timeBothWays({ id, size, library }) {
   };
 
   /** @type {[Api, Record<string, Example>]} */
-  const [api, examples] = await Promise.all(["/tabswarm.js", "/examples.js"].map((url) => import(url))).then(([a, b]) => [a, b]);
+  const [api, examples] = await Promise.all(["/tabswarm.js", "/examples.js"].map((url) => import(url))).then(
+    ([a, b]) => [a, b],
+  );
   const job = examples[id]?.job(size);
   if (!job) throw new Error(`there is no example ${id}`);
   const swarm = await api.createSwarm({ server: location.origin });
@@ -48,8 +50,8 @@ async function timeBothWays({ id, size, library }) {
   const sides = (await api.reflect(job)).entryPoints[0]?.workgroupSize ?? [];
   const [x = 1, y = 1, z = 1] = [job.items ?? []].flat().map((items, axis) => Math.ceil(items / (sides[axis] ?? 1)));
   // The head of tabswarm's own uniform buffer, which is bound last but one, says which workgroups to run.
-  const parameters = /** @type {GPUBufferBinding} */ ([...group.entries].at(-2)?.resource).buffer;
-  device.queue.writeBuffer(parameters, 0, Uint32Array.of(0, 0, 0, x * y * z, x, y, z, x * y * z));
+  const parameters = /** @type {GPUBufferBinding} */ ([...group.entries].at(-2)?.resource);
+  device.queue.writeBuffer(parameters.buffer, 0, Uint32Array.of(0, 0, 0, x * y * z, x, y, z, x * y * z));
   const plain = await device.createComputePipelineAsync({
     layout: device.createPipelineLayout({ bindGroupLayouts: [group.layout] }),
     compute: { module: device.createShaderModule({ code: job.wgsl + (job.library ? library : "") }) },
@@ -96,7 +98,13 @@ try {
     const page = await openTab();
     const { adapter = "", rounds } = await page.evaluate(timeBothWays, { id, size, library });
     const [plain, rewritten] = [rounds.map((round) => round.plain), rounds.map((round) => round.rewritten)];
-    row(id, adapter, withSpread(plain), withSpread(rewritten), `${(100 * (median(rewritten) / median(plain) - 1)).toFixed(1)}%`);
+    row(
+      id,
+      adapter,
+      withSpread(plain),
+      withSpread(rewritten),
+      `${(100 * (median(rewritten) / median(plain) - 1)).toFixed(1)}%`,
+    );
     await page.close();
   }
 

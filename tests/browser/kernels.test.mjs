@@ -67,7 +67,9 @@ async function runBothWays({ wgsl, entry = "main", bindings: specs, shape }) {
     const { counter, words = 0, merge } = specs[name];
     if (counter) {
       const slots = plain[name].subarray(words);
-      const records = Array.from({ length: (plain[counter] ?? plain[name])[0] }, (_, at) => slots.subarray(2 * at, 2 * at + 2));
+      const records = Array.from({ length: (plain[counter] ?? plain[name])[0] }, (_, at) =>
+        slots.subarray(2 * at, 2 * at + 2),
+      );
       const spelled = (list) => list.map((record) => Uint32Array.from(Object.values(record)).join()).sort();
       return { name, found: spelled(found), expected: spelled(records) };
     }
@@ -119,14 +121,29 @@ rigTest("the examples give the published values across tabs", async (rig, t) => 
 
   await t.test("the longest Collatz chain", async () => {
     // Chains first leave 32 bits between these two limits.
-    for (const [limit, start, steps] of [[1e5, "77,031", "350"], [1e6, "837,799", "524"]]) {
+    for (const [limit, start, steps] of [
+      [1e5, "77,031", "350"],
+      [1e6, "837,799", "524"],
+    ]) {
       const { answers, report } = await run("collatz", limit);
-      assert.deepEqual(answers.map(({ value, isRight }) => [value, isRight]), [[start, true], [steps, true]]);
+      assert.deepEqual(
+        answers.map(({ value, isRight }) => [value, isRight]),
+        [
+          [start, true],
+          [steps, true],
+        ],
+      );
       assert.equal(report.verification.verdict, "exact");
     }
   });
 
-  const estimates = { photons: [[0.09739, 4e-4], [0.66096, 6e-4]], asian: [[5.3425606635, 0.01]] };
+  const estimates = {
+    photons: [
+      [0.09739, 4e-4],
+      [0.66096, 6e-4],
+    ],
+    asian: [[5.3425606635, 0.01]],
+  };
   for (const [id, published] of Object.entries(estimates)) {
     await t.test(id, async () => {
       const { answers, report } = await run(id, 1e6);
@@ -143,7 +160,9 @@ rigTest("the examples give the published values across tabs", async (rig, t) => 
     const { answers, pixels } = await run("render", 4);
     assert.deepEqual([answers[0].value, answers[0].isRight], ["98,304", true]);
     const patch = (x, y) =>
-      [0, 1, 2].map((channel) => [0, 1, 2, 3, 4, 5].reduce((sum, step) => sum + pixels[4 * (192 * y + x + step) + channel], 0));
+      [0, 1, 2].map((channel) =>
+        [0, 1, 2, 3, 4, 5].reduce((sum, step) => sum + pixels[4 * (192 * y + x + step) + channel], 0),
+      );
     const [sky, ball] = [patch(180, 2), patch(35, 68)];
     assert.ok(sky[2] > sky[0] && ball[0] > 1.5 * ball[2], `the sky is ${sky} and the red ball ${ball}`);
   });
@@ -177,7 +196,9 @@ rigTest("a split input of 512 MB, made on demand, runs on a peer with 128 MiB bi
     const out = tabswarm.output(items, { perItem: 1 });
     const bindings = { input: tabswarm.split(makePart, { perItem }), out };
     const { outputs } = await swarm.run({ wgsl, items, bindings }).result;
-    const whole = await outcome(swarm.run({ wgsl, items, bindings: { input: new Uint32Array(2 ** 25 + 1), out } }).result);
+    const whole = await outcome(
+      swarm.run({ wgsl, items, bindings: { input: new Uint32Array(2 ** 25 + 1), out } }).result,
+    );
     return { wrong: outputs.out.filter((value, item) => value !== read(item) + 1).length, largestPart, whole };
   });
   assert.equal(seen.wrong, 0);
@@ -191,7 +212,11 @@ rigTest("a kernel's faults fail its job with the cause, and the next job runs in
   const { coordinator } = await swarmOf(rig, { a: [], b: [] });
   const faults = [
     ["kernel-overrun", /loop in the kernel did not end/, "loop { x += 2u; if x == 1u { break; } }"],
-    ["kernel-overrun", /did not end/, "if group.x > 30u { while x != 1u { for (var i = 0u; i < x; i++) { x += 2u; } } }"],
+    [
+      "kernel-overrun",
+      /did not end/,
+      "if group.x > 30u { while x != 1u { for (var i = 0u; i < x; i++) { x += 2u; } } }",
+    ],
     ["kernel-overrun", /did not end/, "for (var y = 2u * group.x; y != 1u; y += 2u) { workgroupBarrier(); x += y; }"],
     ["out-of-part", /`out\[\d+\]`, but the items of that piece own/, "x += out[id.x + 1u];"],
     ["invalid-shader", /:6:.*uniform control flow/s, "if id.x > 1u { workgroupBarrier(); }"],
@@ -206,7 +231,10 @@ rigTest("a kernel's faults fail its job with the cause, and the next job runs in
           ${body}
           out[id.x] = x;
         }`;
-      const error = await coordinator.evaluate((wgsl) => outcome(swarm.run(mixJob(4096, { wgsl, maxPieceWorkgroups: 100 })).result), wgsl);
+      const error = await coordinator.evaluate(
+        (wgsl) => outcome(swarm.run(mixJob(4096, { wgsl, maxPieceWorkgroups: 100 })).result),
+        wgsl,
+      );
       assert.equal(error.code, code, error.message);
       assert.match(error.message, words);
     });
@@ -236,6 +264,13 @@ rigTest("an append that overflows a piece loses no record", async (rig) => {
     };
     return [await run({ orderBy: ["item"] }), await run({ orderBy: ["-score", "item"], limit: 3 })];
   });
-  assert.deepEqual(all.map(({ item }) => item), Array.from({ length: 256 }, (_, index) => 16 * index));
-  assert.deepEqual(best, [{ item: 992, score: -8 }, { item: 1008, score: -8 }, { item: 976, score: -24 }]);
+  assert.deepEqual(
+    all.map(({ item }) => item),
+    Array.from({ length: 256 }, (_, index) => 16 * index),
+  );
+  assert.deepEqual(best, [
+    { item: 992, score: -8 },
+    { item: 1008, score: -8 },
+    { item: 976, score: -24 },
+  ]);
 });

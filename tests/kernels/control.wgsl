@@ -71,9 +71,9 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
   }
   while n % 4u != 0u { n++; }
 
-  let one = 1i;
+  let top = 0xffffffffu;
   var parts = modf(f32(n) + 0.25);
-  let corners = vec4(seed + u32(one << 31u), u32(LOWEST), bitcast<u32>(3.4028234e38f), bitcast<u32>(-parts.fract));
+  let corners = vec4(seed + top * top, u32(LOWEST), bitcast<u32>(3.4028234e38f), bitcast<u32>(-parts.fract));
   mix_in(corners[seed % 4u] + dot(corners.wzy, vec3(1u)) + u32(parts.whole) + u32(frexp(f32(n + 1u)).exp));
   results[item(id)] = min(trail.x, trail.y) + select(~bound, n << 3u, any(corners.xy > vec2(seed)));
 }

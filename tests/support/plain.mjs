@@ -15,7 +15,12 @@ export const plainDispatch = `(${() => {
 
   function make(device, { words, width, height, format, filter, addressMode }) {
     if (filter) {
-      return device.createSampler({ magFilter: filter, minFilter: filter, addressModeU: addressMode, addressModeV: addressMode });
+      return device.createSampler({
+        magFilter: filter,
+        minFilter: filter,
+        addressModeU: addressMode,
+        addressModeV: addressMode,
+      });
     }
     if (format) {
       const { TEXTURE_BINDING, STORAGE_BINDING, COPY_SRC, COPY_DST } = GPUTextureUsage;
@@ -33,7 +38,10 @@ export const plainDispatch = `(${() => {
   async function readBack(device, made, { words, width, height = 1, texelWords }) {
     const rowWords = words?.length ?? width * texelWords;
     const bytesPerRow = 256 * Math.ceil(rowWords / 64);
-    const buffer = device.createBuffer({ size: bytesPerRow * height, usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST });
+    const buffer = device.createBuffer({
+      size: bytesPerRow * height,
+      usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST,
+    });
     const encoder = device.createCommandEncoder();
     if (words) encoder.copyBufferToBuffer(made, 0, buffer, 0, made.size);
     else encoder.copyTextureToBuffer({ texture: made }, { buffer, bytesPerRow }, [width, height]);

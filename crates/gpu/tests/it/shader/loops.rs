@@ -12,13 +12,13 @@ fn job(body: &str, big: u32, workgroups: u32) -> Job {
         "@group(0) @binding(0) var<uniform> big: u32;
         @group(0) @binding(1) var<storage, read_write> out: array<u32>;
         fn spin(from_here: u32) -> u32 {{ var x = from_here; loop {{ if x == 1u {{ return x; }} x *= 6u; }} }}
-        @compute @workgroup_size(4) fn main(@builtin(workgroup_id) group: vec3u) {{
+        @compute @workgroup_size(16) fn main(@builtin(workgroup_id) group: vec3u) {{
           var x = big;
           {body}
           out[group.x] = x;
         }}"
     ));
-    Job::new(shader, [4 * workgroups, 1, 1], [("big", Bind::Value(json!(big))), ("out", output(workgroups.into()))])
+    Job::new(shader, [16 * workgroups, 1, 1], [("big", Bind::Value(json!(big))), ("out", output(workgroups.into()))])
 }
 
 #[test]
