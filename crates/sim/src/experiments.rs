@@ -1,0 +1,282 @@
+//! The scenarios behind the figures in `docs/trust.md`. The tests run a few seeds of each, the binary many.
+
+use std::time::Duration;
+
+use rand::{Rng, RngExt, SeedableRng, seq::IndexedRandom};
+use rand_chacha::ChaCha8Rng;
+use tabswarm_core::{Check, Priority, Report, ShareStatus, Strategy, VerifyMode};
+use tabswarm_protocol::ErrorCode;
+
+use crate::{Conduct, Incident, JobSpec, Liar, PeerSpec, World};
+
+/// Randomness for setting a scene, apart from the world's own.
+fn scene_rng(seed: u64) -> ChaCha8Rng {
+    ChaCha8Rng::seed_from_u64(!seed)
+}
+
+/// A peer of 1 to 10,000 GFLOP/s, on a link of 1 to 40 MB/s with a round trip of 2 to 200 ms.
+fn any_peer(rng: &mut impl Rng) -> PeerSpec {
+    let mut spread = |low: f64, high: f64| rng.random_range(low.ln()..high.ln()).exp();
+    let mut spec = PeerSpec::new(spread(1.0, 10_000.0));
+    spec.reported_gflops *= spread(0.5, 2.0);
+    spec.link_bytes_per_s = spread(1e6, 40e6);
+    [spec.delay, spec.overhead, spec.compile] =
+        [spread(0.001, 0.1), spread(0.0005, 0.005), spread(0.01, 2.0)].map(Duration::from_secs_f64);
+    spec.vendor = ["acme", "bolt", "core"][rng.random_range(0..3)];
+    spec
+}
+
+/// One of many kinds of job, of some ten seconds' work for a swarm of `gflops`.
+fn any_job(rng: &mut impl Rng, gflops: f64) -> JobSpec {
+    if rng.random_ratio(1, 8) {
+        return JobSpec::matmul(rng.random_range(1..1500));
+    }
+    let units = 10f64.powf(rng.random_range(0.0..6.0)) as u64;
+    // A unit is kept to a few seconds of the slowest device.
+    let mut spec = JobSpec::shader(units, (gflops * rng.random_range(0.1..10.0) / units as f64).min(5.0));
+    let some_bytes = |rng: &mut _| 1 + RngExt::random_range(rng, 0..20_000_000u64) / units;
+    spec = match rng.random_range(0..8) {
+        0 => spec.with_input(rng.random_range(10..13), 5 << 20),
+        1 => spec.with_split(some_bytes(rng), rng.random()),
+        2 => spec.with_results(16, some_bytes(rng)),
+        3 => spec.with_results(200_000, 0),
+        _ => spec,
+    };
+    let plan = &mut spec.plan;
+    plan.is_exact = rng.random_ratio(2, 3);
+    plan.max_lots = [2, 8, 256][rng.random_range(0..3)];
+    plan.verify.mode =
+        [VerifyMode::Replicate, VerifyMode::None].get(rng.random_range(0..6)).copied().unwrap_or_default();
+    plan.verify.check = rng.random_ratio(1, 6).then_some(Check::User);
+    plan.priority = [Priority::Low, Priority::Normal, Priority::Critical][rng.random_range(0..3)];
+    let unusual = [Strategy::RoundRobin, Strategy::LeastBusy, Strategy::DataLocal];
+    plan.strategy = unusual.get(rng.random_range(0..12)).copied().unwrap_or_default();
+    spec
+}
+
+/// Runs up to three jobs of any kind on a small swarm where something happens every second or two. With `has_cheats`,
+/// some peers misbehave in every way there is. Returns how many jobs there were.
+///
+/// # Panics
+/// If a job hangs or fails without cause, or an honest peer is blamed, or a result is wrong with no cheat about.
+pub fn churn(seed: u64, has_cheats: bool) -> usize {
+    let rng = &mut scene_rng(seed);
+    let mut world = World::new(seed, |options| options.is_local_working = rng.random());
+    world.driver_delay = Duration::from_millis([0, 1, 30][rng.random_range(0..3)]);
+    // With no trusted device, cheats can outvote honest peers.
+    if has_cheats || rng.random_ratio(4, 5) {
+        world.open_local(any_peer(rng));
+    }
+    let volunteer = |rng: &mut ChaCha8Rng| {
+        let mut spec = any_peer(rng);
+        spec.options.memory_bytes = [24 << 20, 1 << 30][rng.random_range(0..2)];
+        if has_cheats && rng.random_ratio(1, 3) { spec.acting(any_misconduct(rng)) } else { spec }
+    };
+    let mut gflops = 0.0;
+    for _ in 0..rng.random_range(1..10) {
+        let spec = volunteer(rng);
+        gflops += spec.gflops;
+        world.join(spec);
+    }
+    let mut jobs = Vec::new();
+    for _ in 0..rng.random_range(1..=3) {
+        world.run_for(Duration::from_millis(rng.random_range(0..1500)));
+        let mut spec = any_job(rng, gflops);
+        spec.has_stray_lies = has_cheats && rng.random_ratio(1, 4);
+        spec.plan.after.extend(jobs.last().filter(|_| rng.random_ratio(1, 4)));
+        jobs.push(world.submit(spec));
+    }
+
+    for _ in 0..60 {
+        if world.run_jobs_for(Duration::from_millis(rng.random_range(0..3000))) {
+            break;
+        }
+        let spell = Duration::from_secs(rng.random_range(1..40));
+        let incident = match (rng.random_range(0..13), world.volunteers().choose(rng).copied()) {
+            (0, Some(index)) => Incident::Left(index),
+            (1, Some(index)) => Incident::Vanished(index),
+            (2, Some(index)) => Incident::Reconnected(index),
+            (3, Some(index)) => Incident::Frozen(index, spell),
+            (4, Some(index)) => Incident::Partitioned(index, spell),
+            (5, Some(index)) => {
+                world.after(spell, Incident::Resumed(index));
+                Incident::Paused(index)
+            }
+            (6, Some(index)) => {
+                // A volunteer never again runs the kernel that it was running, so another takes its place.
+                world.join(any_peer(rng));
+                Incident::DeviceLost(index)
+            }
+            (7, _) => Incident::CoordinatorSuspended(spell),
+            (8, _) => Incident::Checkpointed,
+            (9, _) if rng.random() => Incident::CoordinatorRestarted,
+            _ => Incident::Joined(Box::new(volunteer(rng))),
+        };
+        world.after(Duration::ZERO, incident);
+    }
+    for _ in 0..2 {
+        world.join(PeerSpec::new(gflops.max(100.0)));
+    }
+    world.finish();
+
+    for &job in &jobs {
+        let outcome = world.outcome(job);
+        // If only peers that refuse a job are left, it rightly ends with their reason.
+        if has_cheats && matches!(&outcome.result, Some(Err(error)) if error.code != ErrorCode::Internal) {
+            let code = outcome.error().code;
+            assert!(matches!(code, ErrorCode::PieceFailed | ErrorCode::NotReproducible), "{:?}", outcome.result);
+            continue;
+        }
+        assert_no_honest_peer_is_rejected(&world, outcome.report());
+        if !has_cheats {
+            assert_eq!(outcome.wrong_pieces, 0);
+            assert_eq!(outcome.report().verification.rejected_peers, []);
+        }
+    }
+    jobs.len()
+}
+
+fn any_misconduct(rng: &mut impl Rng) -> Conduct {
+    let others = [Conduct::Hoards, Conduct::Withholds, Conduct::Crashes, Conduct::BlamesKernel];
+    others.get(rng.random_range(0..10)).copied().unwrap_or_else(|| {
+        Conduct::Lies(Liar {
+            chance: [0.1, 1.0][rng.random_range(0..2)],
+            honest_pieces: rng.random_range(0..20),
+            colludes: rng.random(),
+            is_instant: rng.random(),
+            returns: rng.random(),
+            flees: rng.random_ratio(1, 4),
+        })
+    })
+}
+
+fn assert_no_honest_peer_is_rejected(world: &World, report: &Report) {
+    for peer in report.peers.iter().filter(|peer| peer.status == ShareStatus::Rejected) {
+        assert_ne!(world.spec(peer.id).conduct, Conduct::Honest, "an honest peer was convicted");
+    }
+}
+
+/// Equal peers, some of them liars, on an exact job of equal pieces of half a second.
+#[derive(Debug, Clone, Copy)]
+pub struct Attack {
+    pub name: &'static str,
+    pub peers: usize,
+    pub liars: usize,
+    pub liar: Liar,
+    pub pieces: u64,
+    /// The speed of the coordinator's device, which only audits, as a multiple of a peer's.
+    pub referee_speed: f64,
+    /// The speed that liars claim, as a multiple of the truth.
+    pub boast: f64,
+    /// How many lies they tell in all.
+    pub lies: u64,
+}
+
+/// How one attack ended.
+#[derive(Debug, Clone, Copy)]
+pub struct Damage {
+    pub wrong_pieces: u64,
+    pub breaks_its_bound: bool,
+    pub max_wrong_pieces: u64,
+    pub extra_work: f64,
+}
+
+impl Attack {
+    const TENTH: Liar =
+        Liar { chance: 0.1, honest_pieces: 0, colludes: false, is_instant: false, returns: false, flees: false };
+
+    /// `liars` of `peers` corrupt a tenth of their pieces, on a job of 10,000.
+    pub fn tenth(name: &'static str, liars: usize, peers: usize) -> Self {
+        let liar = Self::TENTH;
+        Self { name, peers, liars, liar, pieces: 10_000, referee_speed: 1.0, boast: 1.0, lies: u64::MAX }
+    }
+
+    /// The attacks that other rules are compared on.
+    pub fn compared() -> [Self; 5] {
+        let four = Self::tenth("4 of 20 corrupt a tenth", 4, 20);
+        [
+            Self::tenth("20 honest", 0, 20),
+            four,
+            Self::tenth("20 of 100 corrupt a tenth", 20, 100),
+            Self { name: "4 of 20 collude on a tenth", liar: Liar { colludes: true, ..Self::TENTH }, ..four },
+            Self {
+                name: "4 of 20 turn bad after 200",
+                liar: Liar { chance: 1.0, honest_pieces: 200, ..Self::TENTH },
+                ..four
+            },
+        ]
+    }
+
+    /// Every kind of adversary, on jobs of 1,000 pieces, with a trusted device that can mostly keep up.
+    pub fn all_kinds() -> [Self; 11] {
+        let base = Self { pieces: 1000, referee_speed: 4.0, ..Self::tenth("wrong sometimes", 3, 10) };
+        let always = Liar { chance: 1.0, ..Self::TENTH };
+        let with = |name, liar| Self { name, liar, ..base };
+        let patient = Liar { honest_pieces: 1, returns: true, colludes: true, ..always };
+        [
+            with("wrong always", always),
+            base,
+            with("wrong rarely", Liar { chance: 0.02, ..always }),
+            with("wrong after earning trust", Liar { honest_pieces: 80, ..always }),
+            with("colluding", Liar { colludes: true, honest_pieces: 1, ..Self::TENTH }),
+            with("new key when caught", patient),
+            with("new key after each lie", Liar { flees: true, ..patient }),
+            with("answering instantly", Liar { is_instant: true, ..patient }),
+            Self { boast: 1000.0, ..with("claiming 1,000 times its speed", Self::TENTH) },
+            // The best that can be done against the bound: one lie more than it allows, and then no more.
+            Self { lies: 90, ..with("exactly 90 lies", Liar { honest_pieces: 2, ..patient }) },
+            Self {
+                referee_speed: 0.2,
+                liars: 6,
+                ..with("colluding majority, weak coordinator", Liar { chance: 0.1, ..patient })
+            },
+        ]
+    }
+
+    /// # Panics
+    /// If the job does not succeed, or an honest peer is convicted.
+    pub fn run(&self, seed: u64) -> Damage {
+        const GFLOPS: f64 = 1000.0;
+        let mut world = World::new(seed, |options| options.is_local_working = false);
+        world.lies_left = self.lies;
+        world.open_local(PeerSpec::new(GFLOPS * self.referee_speed));
+        for index in 0..self.peers {
+            let liar = PeerSpec { reported_gflops: GFLOPS * self.boast, ..PeerSpec::new(GFLOPS) };
+            world.join(if index < self.liars { liar.acting(Conduct::Lies(self.liar)) } else { PeerSpec::new(GFLOPS) });
+        }
+        let outcome =
+            world.run_job(JobSpec::shader(self.pieces, GFLOPS / 2.0).with(|plan| plan.max_piece_units = Some(1)));
+        let report = outcome.report().clone();
+        let damage = Damage {
+            wrong_pieces: outcome.wrong_pieces,
+            breaks_its_bound: outcome.breaks_its_bound(),
+            max_wrong_pieces: report.verification.max_wrong_pieces,
+            extra_work: report.verification.extra_work,
+        };
+        assert_no_honest_peer_is_rejected(&world, &report);
+        damage
+    }
+}
+
+/// The time that an audited job takes on `peers` of mixed speed, as a multiple of its work over their total speed.
+/// Each minute, the fraction `turnover` of them is replaced by peers like them; half of those vanish without a word.
+pub fn makespan(seed: u64, peers: usize, ideal: Duration, turnover: f64) -> f64 {
+    const UNIT_GFLOP: f64 = 0.05;
+    let rng = &mut scene_rng(seed);
+    let mut world = World::new(seed, |options| options.max_peers = 2 * peers);
+    let specs: Vec<_> = (0..=peers).map(|_| any_peer(rng)).collect();
+    world.open_local(specs[0].clone());
+    specs[1..].iter().for_each(|spec| _ = world.join(spec.clone()));
+    world.run_for(Duration::from_secs(2));
+
+    let gflop = specs.iter().map(|spec| spec.gflops).sum::<f64>() * ideal.as_secs_f64();
+    let units = ((gflop / UNIT_GFLOP) as u64).min(1 << 31).max((gflop / UNIT_GFLOP) as u64 >> 31 << 31);
+    let job = world.submit(JobSpec::shader(units, gflop / units as f64));
+    while turnover > 0.0 && !world.run_jobs_for(Duration::from_secs(60).div_f64(turnover * peers as f64)) {
+        let index = *world.volunteers().choose(rng).expect("each leaver is replaced");
+        world.join(world.spec(World::id(index)).clone());
+        world.after(Duration::ZERO, if rng.random() { Incident::Left(index) } else { Incident::Vanished(index) });
+    }
+    world.finish();
+    world.outcome(job).report().elapsed_ms / 1e3 / ideal.as_secs_f64()
+}

@@ -1,0 +1,224 @@
+//! Simulated jobs, and the truth about how they ended.
+
+use std::{collections::BTreeMap, ops::Range, sync::Arc, time::Duration};
+
+use tabswarm_core::{Check, JobPlan, JobSnapshot, Lot, MergeOutcome, PieceRecord, Progress, Report, SplitSource};
+use tabswarm_protocol::{
+    ArrayRef, Binding, ErrorCode, Grid, MatmulTask, Needs, OutputKind, OutputSpec, Role, ShaderTask, Source,
+    SwarmError, Task, Work,
+};
+
+use crate::store::{Content, input};
+
+#[derive(Debug, Clone)]
+pub struct JobSpec {
+    pub plan: JobPlan,
+    /// A device of 1 GFLOP/s takes this many seconds over a unit.
+    pub unit_gflop: f64,
+    /// The bytes of any result, and those that each unit adds.
+    pub result_bytes: (u64, u64),
+    pub flaw: Option<Flaw>,
+    /// Whether a wrong result also writes into the unit after its piece.
+    pub has_stray_lies: bool,
+}
+
+/// What may be wrong with a kernel. The numbers are units.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Flaw {
+    /// No two runs agree.
+    Racy,
+    /// Each device is consistent, and outside the others' tolerance.
+    Chaotic,
+    LosesDeviceAt(u64),
+    KillsTabAt(u64),
+    LeavesItsPartAt(u64),
+    /// A piece of more units than this overflows its append output.
+    OverflowsPast(u64),
+    /// These two write different values to one word.
+    Collides(u64, u64),
+    /// The compiler of this vendor rejects it.
+    FailsToCompileOn(&'static str),
+    /// The job's `check` passes nothing.
+    FailsItsCheck,
+}
+
+impl JobSpec {
+    /// An exact, audited shader with a small reduction for a result. Each unit is one item.
+    pub fn shader(units: u64, unit_gflop: f64) -> Self {
+        let width = units.min(1 << 31);
+        assert_eq!(units % width, 0, "the units must fill a grid");
+        let output = OutputSpec { len_bytes: 64, item_bytes: None, initial: None, kind: PLAIN };
+        let shader = ShaderTask {
+            wgsl: "simulated".into(),
+            entry: "main".into(),
+            constants: Vec::new(),
+            grid: Grid { items: [width as u32, (units / width) as u32, 1], workgroup_size: [1; 3] },
+            bindings: Vec::new(),
+        };
+        let task = Task { work: Work::Shader(shader), arrays: Vec::new(), needs: Needs::default() };
+        let plan = JobPlan::new(Arc::new(task));
+        let spec = Self { plan, unit_gflop, result_bytes: (16, 0), flaw: None, has_stray_lies: false };
+        spec.with_binding(Role::Output(output))
+    }
+
+    /// A square matrix product, checked by proof.
+    pub fn matmul(side: u32) -> Self {
+        let matmul = MatmulTask { m: side, k: side, n: side };
+        let task = Task { work: Work::Matmul(matmul), arrays: Vec::new(), needs: Needs::default() };
+        let unit_gflop = task.flops_per_unit().unwrap_or_default() / 1e9 / 0.3;
+        let mut plan = JobPlan::new(Arc::new(task));
+        plan.splits = [1, 2].map(|name| SplitSource::Array(input(name, 4 * u64::from(side).pow(2)))).into();
+        (plan.is_exact, plan.verify.check) = (false, Some(Check::Proof));
+        Self { plan, unit_gflop, result_bytes: (0, 0), flaw: None, has_stray_lies: false }
+    }
+
+    /// Adds an input that every piece needs. Jobs that give the same `name` share it.
+    pub fn with_input(mut self, name: u64, len_bytes: u64) -> Self {
+        Arc::make_mut(&mut self.plan.task).arrays.push(input(name, len_bytes));
+        self
+    }
+
+    pub fn with_split(mut self, item_bytes: u64, is_on_demand: bool) -> Self {
+        let len_bytes = item_bytes * self.plan.task.units();
+        self.plan.splits.push(if is_on_demand {
+            SplitSource::OnDemand
+        } else {
+            SplitSource::Array(input(0, len_bytes))
+        });
+        self.with_binding(Role::Input(Source::Split { item_bytes, len_bytes }))
+    }
+
+    pub fn with_results(mut self, fixed_bytes: u64, unit_bytes: u64) -> Self {
+        self.result_bytes = (fixed_bytes.max(1), unit_bytes);
+        let per_item = (unit_bytes * self.plan.task.units(), Some(unit_bytes));
+        for (len_bytes, item_bytes) in [(fixed_bytes, None), per_item] {
+            self = self.with_binding(Role::Output(OutputSpec { len_bytes, item_bytes, initial: None, kind: PLAIN }));
+        }
+        self
+    }
+
+    pub fn with_flaw(self, flaw: Flaw) -> Self {
+        Self { flaw: Some(flaw), ..self }
+    }
+
+    pub fn with(mut self, change: impl FnOnce(&mut JobPlan)) -> Self {
+        change(&mut self.plan);
+        self
+    }
+
+    fn with_binding(mut self, role: Role) -> Self {
+        if let Work::Shader(shader) = &mut Arc::make_mut(&mut self.plan.task).work {
+            shader.bindings.push(Binding { name: format!("b{}", shader.bindings.len()), role });
+        }
+        self
+    }
+
+    pub(crate) fn result_bytes(&self, units: &Range<u64>) -> u64 {
+        match self.plan.task.work {
+            Work::Matmul(_) => self.plan.task.max_result_bytes(units.clone()),
+            Work::Shader(_) => self.result_bytes.0 + self.result_bytes.1 * (units.end - units.start),
+        }
+    }
+
+    /// The arrays that the driver holds while the job runs.
+    pub(crate) fn inputs(&self) -> impl Iterator<Item = &ArrayRef> {
+        let sliced = self.plan.splits.iter().filter_map(|source| match source {
+            SplitSource::Array(array) => Some(array),
+            SplitSource::OnDemand => None,
+        });
+        self.plan.task.arrays.iter().chain(sliced)
+    }
+}
+
+const PLAIN: OutputKind = OutputKind::Plain { word_bytes: 4 };
+
+/// What a job's user saw, and what the simulator knows beyond that.
+#[derive(Debug, Default)]
+pub struct Outcome {
+    /// `None` while it runs.
+    pub result: Option<Result<Report, SwarmError>>,
+    pub ended_at: Duration,
+    pub wrong_pieces: u64,
+    pub wrong_items: u64,
+    pub progress: Option<Progress>,
+    /// Empty unless the world keeps timelines.
+    pub timeline: Vec<PieceRecord>,
+    /// The size of its largest snapshot.
+    pub snapshot_bytes: usize,
+}
+
+impl Outcome {
+    /// # Panics
+    /// Unless the job has succeeded.
+    #[track_caller]
+    pub fn report(&self) -> &Report {
+        self.result.as_ref().expect("the job has not ended").as_ref().expect("the job failed")
+    }
+
+    /// # Panics
+    /// Unless the job has failed.
+    #[track_caller]
+    pub fn error(&self) -> &SwarmError {
+        self.result.as_ref().expect("the job has not ended").as_ref().expect_err("the job succeeded")
+    }
+
+    /// Whether more is wrong than the report admits may be.
+    pub fn breaks_its_bound(&self) -> bool {
+        let report = self.report();
+        self.wrong_pieces > report.verification.max_wrong_pieces
+            || self.wrong_items as f64 / report.items as f64 > report.verification.max_wrong_fraction
+    }
+}
+
+/// The pieces in each lot, and whether each is wrong.
+pub(crate) type Lots = BTreeMap<Lot, Vec<(Range<u64>, bool)>>;
+
+#[derive(Debug)]
+pub(crate) struct Job {
+    pub spec: JobSpec,
+    pub lots: Lots,
+    pub checkpoint: Option<(JobSnapshot, Lots)>,
+    pub outcome: Outcome,
+}
+
+impl Job {
+    pub fn merge(&mut self, lot: Lot, units: Range<u64>, content: Content) -> MergeOutcome {
+        assert!(lot < self.spec.plan.max_lots, "lot {lot} is out of range");
+        let piece = (units, content.lie != 0);
+        let clashes = |(writer, is_wrong): &(Range<u64>, bool), (other, _): &(Range<u64>, bool)| {
+            matches!(self.spec.flaw, Some(Flaw::Collides(a, b)) if writer.contains(&a) && other.contains(&b))
+                || (self.spec.has_stray_lies && *is_wrong && other.start == writer.end)
+        };
+        if self.spec.has_stray_lies || self.spec.flaw.is_some() {
+            let has_clash = |held: &Vec<_>| held.iter().any(|other| clashes(&piece, other) || clashes(other, &piece));
+            let lots: Vec<_> = self.lots.iter().filter(|(_, held)| has_clash(held)).map(|(&lot, _)| lot).collect();
+            if !lots.is_empty() {
+                return MergeOutcome::Conflict {
+                    lots,
+                    error: SwarmError::new(ErrorCode::NotSplittable, "two writers"),
+                };
+            }
+        }
+        self.lots.entry(lot).or_default().push(piece);
+        MergeOutcome::Merged
+    }
+
+    /// Checks a finished job's lots and report against each other.
+    pub fn tally(&mut self, report: &Report) {
+        let task = &self.spec.plan.task;
+        let mut pieces: Vec<_> = std::mem::take(&mut self.lots).into_values().flatten().collect();
+        pieces.sort_unstable_by_key(|(units, _)| units.start);
+        let mut next = 0;
+        for (units, is_wrong) in &pieces {
+            assert_eq!(units.start, next, "a unit was merged twice, or never");
+            next = units.end;
+            if *is_wrong {
+                self.outcome.wrong_pieces += 1;
+                self.outcome.wrong_items += task.items_in(units.clone());
+            }
+        }
+        assert_eq!(next, task.units(), "the last units were never merged");
+        assert_eq!(report.pieces, pieces.len() as u64);
+        assert_eq!(report.peers.iter().map(|peer| peer.items).sum::<u64>(), task.items());
+    }
+}

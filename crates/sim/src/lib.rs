@@ -1,0 +1,16 @@
+//! Swarms on a virtual clock: the real coordinator and the real workers, with modelled links, devices and bytes.
+//!
+//! A seed fixes a whole run. The simulator knows which results are wrong, and checks on every run that each unit is
+//! merged once, that every message is within the protocol's bounds, and that no chunk is leaked or released twice.
+
+pub mod baselines;
+mod driver;
+pub mod experiments;
+mod job;
+mod peer;
+mod store;
+mod world;
+
+pub use job::{Flaw, JobSpec, Outcome};
+pub use peer::{Conduct, Liar, PeerSpec};
+pub use world::{Incident, World};
