@@ -21,28 +21,30 @@ const MAX_PASSED_OVER: [u32; 4] = [64, 32, 16, u32::MAX];
 impl Coordinator {
     /// Deals pieces, one to each peer in a round, until a round deals none.
     pub(super) fn dispatch(&mut self) {
-        let mut peers = std::mem::take(&mut self.cx.hungry);
-        if std::mem::take(&mut self.cx.has_new_work) && self.queue.has_work() {
-            peers.extend(std::mem::take(&mut self.idle));
-        }
-        // A job with few pieces goes to the best peers: this device, then those that have not failed, fastest first.
-        let merit = |peer: &Peer| (!peer.is_local(), peer.reputation.strikes, Reverse((peer.gflops() * 1e3) as u64));
-        if peers.len() > 1 {
+        let mut peers = Vec::new();
+        loop {
+            peers.append(&mut self.cx.hungry);
+            if std::mem::take(&mut self.cx.has_new_work) && self.queue.has_work() {
+                peers.extend(std::mem::take(&mut self.idle));
+            }
+            if peers.is_empty() {
+                return;
+            }
+            // A job with few pieces goes to the best peers: this device, then the reliable, fastest first.
+            let merit = |peer: &Peer| (!peer.is_local(), peer.reputation.strikes, Reverse((peer.gflops() * 1e3) as u64));
             peers.sort_by_cached_key(|id| (self.cx.peers.get(id).map(merit), *id));
             peers.dedup();
-        }
-        loop {
-            let mut has_dealt = false;
             peers.retain(|&id| {
                 let has_room = self.cx.peers.get(&id).is_some_and(has_room);
-                has_dealt |= has_room && self.queue.has_work() && self.deal(id);
-                has_room
+                let is_dealt = has_room && self.queue.has_work() && self.deal(id);
+                if has_room && !is_dealt {
+                    self.idle.insert(id);
+                } else {
+                    self.idle.remove(&id);
+                }
+                is_dealt
             });
-            if !has_dealt {
-                break;
-            }
         }
-        self.idle.extend(peers);
     }
 
     fn deal(&mut self, id: PeerId) -> bool {

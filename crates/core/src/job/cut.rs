@@ -90,6 +90,8 @@ impl Job {
         self.uncut_units -= len(&units);
         self.round = Some((peer, round_units));
         self.last_turn = cx.next_number();
+// Under these strategies it is now another peer's turn.
+cx.has_new_work |= matches!(self.plan.strategy, Strategy::RoundRobin | Strategy::LeastBusy);
         let (number, end) = (self.last_turn, units.end);
         self.pieces.insert(number, Piece::new(number, units, trouble));
         self.lease(cx, number, peer, if is_retry { PieceKind::Retry } else { PieceKind::Work });

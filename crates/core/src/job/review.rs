@@ -38,7 +38,8 @@ impl Job {
             self.unwant(piece);
             piece.wanted = Some(want);
             self.reviews[usize::from(is_open)].insert((rank, piece.number));
-            cx.has_new_work = true;
+            cx.has_new_work |= is_open;
+cx.hungry.extend(&cx.trusted);
         }
     }
 
