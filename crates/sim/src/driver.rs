@@ -52,7 +52,8 @@ impl World {
             Action::DropLot { job, lot } => _ = self.job_mut(job).lots.remove(&lot),
             Action::Snapshot { job, snapshot } => {
                 let (job, bytes) = (self.job_mut(job), snapshot.encode());
-                job.outcome.snapshot_bytes = job.outcome.snapshot_bytes.max(bytes.len());
+                if std::env::var("GEN").is_ok() { eprintln!("done {}", snapshot.done_items()); std::fs::write("/tmp/core_snap.bin", &bytes).unwrap(); } //GEN
+job.outcome.snapshot_bytes = job.outcome.snapshot_bytes.max(bytes.len());
                 job.checkpoint = Some((JobSnapshot::decode(&bytes).expect("a snapshot reads back"), job.lots.clone()));
             }
             Action::Progress { job, progress } => self.job_mut(job).outcome.progress = Some(progress),

@@ -51,8 +51,9 @@ fn any_job(rng: &mut impl Rng, gflops: f64) -> JobSpec {
     plan.priority = [Priority::Low, Priority::Normal, Priority::Critical][rng.random_range(0..3)];
     let unusual = [Strategy::RoundRobin, Strategy::LeastBusy, Strategy::DataLocal];
     plan.strategy = unusual.get(rng.random_range(0..12)).copied().unwrap_or_default();
-    spec
-}
+// These strategies may go at the pace of the slowest peer.
+if plan.strategy != Strategy::Throughput { spec.unit_gflop /= 100.0; }
+spec }
 
 /// Runs up to three jobs of any kind on a small swarm where something happens every second or two. With `has_cheats`,
 /// some peers misbehave in every way there is. Returns how many jobs there were.

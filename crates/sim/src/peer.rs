@@ -180,7 +180,7 @@ impl World {
                 }
                 WorkerAction::CancelRun(run) => self.schedule(SUBMIT, Happening::RunCancelled { index, run }),
                 WorkerAction::Leave(error) => {
-                    assert_ne!(error.code, ErrorCode::ProtocolViolation, "{error}");
+                    assert!(!error.message.starts_with("the coordinator assigned") && !error.message.starts_with("the coordinator sent"), "{error}");
                     peer.dismissal = Some(error);
                 }
                 WorkerAction::ViewChanged => {}

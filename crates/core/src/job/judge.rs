@@ -19,13 +19,16 @@ const WITNESSES: usize = 3;
 /// With no trusted device, this many results with no two alike show a kernel that cannot be reproduced.
 const MAX_DISSENTERS: usize = 5;
 
+/// A dispute that would take a trusted device longer is not put to it.
+const MAX_DISPUTE_S: f64 = 30.0;
+
 /// The end of a judgement.
 pub(super) enum Ruling {
     /// The units go back to be cut again.
     Retry,
     /// The claims at these positions give the bytes and get the credit.
     Accept { source: usize, credited: usize, backing: Backing },
-    /// The recalled result was wrong, and its lot is about to be dropped.
+    /// The recalled result was wrong, and goes with its lot.
     Overturn,
 }
 
@@ -282,6 +285,9 @@ impl Job {
     fn dispute(&mut self, cx: &mut Context, piece: &mut Piece) -> Option<Ruling> {
         piece.scrutiny = Scrutiny::Dispute;
         let has_referee = self.has_referee(cx);
+        if let Some(units) = self.smaller_case(cx, piece) {
+            return Some(self.dismiss_case(cx, piece, units));
+        }
         if !has_referee {
             let enough = if piece.is_waived { 1 } else { WITNESSES };
             let refuted = piece.claims().filter(|(.., claim)| claim.is_refuted()).count();
@@ -295,6 +301,34 @@ impl Job {
         }
         self.want(cx, piece, !has_referee);
         None
+    }
+
+    /// The size of piece that a trusted device could settle soon, if this one would hold it up for long.
+    fn smaller_case(&self, cx: &Context, piece: &Piece) -> Option<u64> {
+        let referees = cx.trusted_peers().filter(|peer| self.is_able(peer));
+        let rate = referees.filter_map(|peer| self.likely_rate(peer)).reduce(f64::max)?;
+        let (units, is_begun) = (len(&piece.units), piece.attempts.iter().any(|attempt| attempt.is_trusted));
+        let is_too_long = units as f64 / rate > MAX_DISPUTE_S && units > 1 && !is_begun && !self.is_unsplittable();
+        is_too_long.then(|| ((rate * MAX_DISPUTE_S / 8.0) as u64).max(1))
+    }
+
+    /// Believes neither side, and keeps both to pieces of `units` for a while, so that the next dispute is settled.
+    fn dismiss_case(&mut self, cx: &mut Context, piece: &mut Piece, units: u64) -> Ruling {
+        for attempt in &piece.attempts {
+            let share = self.share_mut(attempt.peer);
+            (share.max_units, share.audited_units) = (share.max_units.min(units), 0);
+        }
+        if piece.claims().next().is_some() {
+            self.audits.escalate();
+        }
+        self.end_attempts(cx, piece, PieceOutcome::Cancelled, |_| true);
+        match &piece.recalled {
+            Some(record) => {
+                self.drop_lot(cx, record.lot);
+                Ruling::Overturn
+            }
+            None => Ruling::Retry,
+        }
     }
 
     fn agree(&mut self, cx: &mut Context, piece: &mut Piece, reference: usize, other: usize) -> Option<bool> {

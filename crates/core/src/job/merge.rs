@@ -208,7 +208,7 @@ impl Job {
         benched >= 2 && 3 * benched > 2 * shares().count()
     }
 
-    fn drop_lot(&mut self, cx: &mut Context, lot: Lot) {
+    pub(super) fn drop_lot(&mut self, cx: &mut Context, lot: Lot) {
         cx.act(Action::DropLot { job: self.id, lot });
         for units in self.lots.drop_lot(lot).iter() {
             self.uncut_units += len(&units);

@@ -9,7 +9,7 @@ use super::{
     cost::part_bytes,
     piece::{Attempt, Bytes, Claim, Piece, Scrutiny, State, Trouble, Want},
 };
-use crate::{PieceKind, context::Context, peer::Peer};
+use crate::{PieceKind, context::Context, peer::Peer, ranges::len};
 
 /// How long an audit waits for a trusted device before other peers may take it, and how long a peer may need for it.
 pub(super) const AUDIT_PATIENCE: Duration = Duration::from_secs(10);
@@ -23,6 +23,12 @@ const MAX_RECALLED: usize = 1024;
 impl Job {
     /// Queues the piece for one more attempt, unless one that will do is under way.
     pub(super) fn want(&mut self, cx: &mut Context, piece: &mut Piece, is_open: bool) {
+        // A worker holds only so many results, and those that it holds may wait on rechecks that it is to do itself.
+        for index in 0..piece.attempts.len() {
+            if is_open && piece.attempts[index].claim().is_some() {
+                self.fetch(cx, piece, index);
+            }
+        }
         if piece.running().any(|attempt| is_open || attempt.is_trusted) {
             return self.unwant(piece);
         }
@@ -39,7 +45,7 @@ impl Job {
             piece.wanted = Some(want);
             self.reviews[usize::from(is_open)].insert((rank, piece.number));
             cx.has_new_work |= is_open;
-cx.hungry.extend(&cx.trusted);
+            cx.hungry.extend(&cx.trusted);
         }
     }
 
@@ -87,11 +93,14 @@ cx.hungry.extend(&cx.trusted);
         }
         // A piece cut for a fast peer would take a slow one ages. The longer it waits, the less choosy it gets.
         let waited = cx.now - want.since;
+        let is_allowed = self.shares.get(&peer.id).is_none_or(|share| len(&piece.units) <= share.max_units);
         let is_quick = self.likely_seconds(peer, &piece.units) <= (AUDIT_PATIENCE / 2 + 4 * waited).as_secs_f64();
         let is_twin =
             |attempt: &Attempt| cx.peers.get(&attempt.peer).is_some_and(|other| other.vendor() == peer.vendor());
         let awaits_other_vendor = want.is_open && self.census.has_mixed_vendors && waited < VENDOR_PATIENCE;
-        is_quick && !(awaits_other_vendor && piece.attempts.iter().any(is_twin))
+        is_quick
+            && (is_allowed || peer.is_trusted || waited > AUDIT_PATIENCE)
+            && !(awaits_other_vendor && piece.attempts.iter().any(is_twin))
     }
 
     /// Whether an able peer's opinion of the piece would be worth anything.

@@ -1,0 +1,159 @@
+//! Peers that stall, fail and leave, and kernels that make them.
+
+use tabswarm_core::{PeerStatus, PieceOutcome, ShareStatus, WorkerStatus};
+use tabswarm_protocol::{ErrorCode, Features, Hash};
+use tabswarm_sim::{Flaw, Incident};
+
+use crate::*;
+
+/// Half a minute's work for two peers.
+fn minute() -> JobSpec {
+    job(1_000_000, 60.0)
+}
+
+#[test]
+fn a_leavers_pieces_are_requeued_and_its_work_stands() {
+    for incident in [Incident::Left(2), Incident::Vanished(2)] {
+        let mut world = swarm([honest(), honest()]);
+        world.after(seconds(12), incident);
+        let outcome = world.run_job(minute());
+        assert!(outcome.timeline.iter().any(|record| record.kind == PieceKind::Retry));
+        assert_eq!(share(outcome, 2).unwrap().status, ShareStatus::Left);
+        assert!(items(outcome, 2) > 150_000 && elapsed_s(outcome) < 52.0);
+    }
+}
+
+#[test]
+fn a_frozen_tab_is_passed_over_and_works_again_when_it_thaws() {
+    let mut world = swarm([honest(), honest()]);
+    world.after(seconds(5), Incident::Frozen(2, seconds(20)));
+    let id = world.submit(minute());
+    world.run_for(seconds(22));
+    assert_eq!(world.coordinator().peers()[2].status, PeerStatus::Stalled);
+    world.finish();
+    assert!(pieces(world.outcome(id), 2).last().unwrap().start_ms > 30_000.0);
+}
+
+#[test]
+fn the_only_peer_keeps_its_piece_however_long_it_takes() {
+    let mut world = swarm([honest()]);
+    world.after(seconds(5), Incident::Frozen(1, seconds(1000)));
+    assert!(world.run_job(minute()).timeline.iter().all(|record| record.outcome == PieceOutcome::Accepted));
+}
+
+#[test]
+fn a_suspended_coordinator_blames_nobody() {
+    let mut world = swarm([honest(), honest()]);
+    world.after(seconds(10), Incident::CoordinatorSuspended(seconds(30)));
+    assert!(world.run_job(minute()).timeline.iter().all(|record| record.outcome == PieceOutcome::Accepted));
+    assert!(world.coordinator().peers().iter().all(|peer| peer.history.failures == 0));
+}
+
+#[test]
+fn a_peer_that_never_answers_or_fails_everything_barely_slows_a_job() {
+    for conduct in [Conduct::Hoards, Conduct::Withholds, Conduct::Crashes, Conduct::BlamesKernel] {
+        let mut world = swarm([honest(), honest(), honest().acting(conduct)]);
+        let outcome = world.run_job(minute());
+        assert!(elapsed_s(outcome) < 33.0, "{conduct:?}: {}", elapsed_s(outcome));
+    }
+}
+
+#[test]
+fn a_pause_gives_pieces_back_at_once_and_is_no_failure() {
+    let mut world = swarm([honest(), honest()]);
+    world.after(seconds(5), Incident::Paused(2));
+    world.after(seconds(15), Incident::Resumed(2));
+    let id = world.submit(minute().with(|plan| plan.name = "primes".into()));
+    world.run_for(seconds(4));
+    assert_eq!(world.worker_view(2).job_name.as_deref(), Some("primes"));
+    world.run_for(seconds(1));
+    let paused = world.worker_view(2);
+    world.run_for(seconds(9));
+    assert_eq!((paused.status, &world.worker_view(2)), (WorkerStatus::Paused, &paused));
+    world.finish();
+    assert!(world.outcome(id).timeline.iter().all(|record| record.outcome != PieceOutcome::Lost));
+    let history = world.coordinator().peers()[2].history;
+    assert_eq!((history.failures, history.items), (0, world.worker_view(2).items));
+    assert!(history.items > 2 * paused.items);
+}
+
+#[test]
+fn a_volunteer_drops_the_kernel_that_lost_its_device_and_takes_the_next() {
+    let mut world = swarm([honest(), honest()]);
+    world.after(seconds(7), Incident::DeviceLost(2));
+    assert_eq!(share(world.run_job(minute()), 2).unwrap().status, ShareStatus::Refused);
+    assert!(items(world.run_job(minute()), 2) > 400_000);
+}
+
+#[test]
+fn the_coordinators_own_device_goes_on_after_one_loss() {
+    let mut world = build(Some(honest()), true, []);
+    world.after(seconds(7), Incident::DeviceLost(LOCAL));
+    assert!(elapsed_s(world.run_job(minute())) < 63.0);
+}
+
+#[test]
+fn a_poison_piece_stops_after_a_few_peers() {
+    for flaw in [Flaw::LosesDeviceAt(500_000), Flaw::KillsTabAt(500_000)] {
+        for local in [Some(honest()), None] {
+            let most = if local.is_some() { 4 } else { 10 };
+            let mut world = build(local, false, (0..20).map(|_| honest()));
+            let error = world.run_job(minute().with_flaw(flaw)).error();
+            assert_eq!(error.code, ErrorCode::PieceFailed);
+            let is_unhurt = |peer: &&tabswarm_core::PeerView| peer.history.failures == 0;
+            let unhurt = world.coordinator().peers().iter().filter(is_unhurt).count();
+            assert!(20 - unhurt <= most, "{flaw:?} left {unhurt} unhurt");
+        }
+    }
+}
+
+#[test]
+fn a_poison_piece_ends_a_job_whose_peers_run_out() {
+    for (is_local_working, volunteers) in [(true, 0), (false, 1)] {
+        let mut world = build(Some(honest()), is_local_working, (0..volunteers).map(|_| honest()));
+        assert_eq!(world.run_job(minute().with_flaw(Flaw::LosesDeviceAt(1000))).error().code, ErrorCode::PieceFailed);
+    }
+}
+
+#[test]
+fn a_kernels_own_error_fails_the_job() {
+    for (local, volunteers) in [(Some(honest()), 1), (None, 1), (None, 5)] {
+        let mut world = build(local, false, (0..volunteers).map(|_| honest()));
+        assert_eq!(world.run_job(minute().with_flaw(Flaw::LeavesItsPartAt(77_777))).error().code, ErrorCode::OutOfPart);
+    }
+}
+
+#[test]
+fn an_overflow_shrinks_pieces_until_one_unit_is_too_much() {
+    let mut world = swarm([honest(), honest()]);
+    assert!(world.run_job(job(2000, 1.0).with_flaw(Flaw::OverflowsPast(10))).report().pieces >= 200);
+    assert_eq!(world.run_job(job(2000, 1.0).with_flaw(Flaw::OverflowsPast(0))).error().code, ErrorCode::LimitExceeded);
+}
+
+#[test]
+fn a_shader_goes_to_the_peers_that_compile_it_or_fails_with_the_compilers_message() {
+    let mut world = swarm([honest(), PeerSpec { vendor: "bolt", ..honest() }]);
+    let spec = job(1000, 5.0).with_flaw(Flaw::FailsToCompileOn("bolt"));
+    assert_eq!(items(world.run_job(spec.clone()), 1), 1000);
+    world.after(seconds(0), Incident::Left(1));
+    assert_eq!(world.run_job(spec).error().message, "simulated InvalidShader");
+}
+
+#[test]
+fn a_job_that_no_device_is_up_to_names_what_is_lacking() {
+    let needs_f16 = job(10, 1.0).with(|plan| std::sync::Arc::make_mut(&mut plan.task).needs.features.f16 = true);
+    let mut world = build(Some(honest()), true, [honest()]);
+    let error = world.run_job(needs_f16.clone()).error();
+    assert_eq!((error.code, error.message.contains("`f16`")), (ErrorCode::NoCapablePeer, true));
+    let capable = world.join(PeerSpec { features: Features { f16: true, subgroups: false }, ..honest() });
+    assert_eq!(items(world.run_job(needs_f16), capable), 10);
+}
+
+#[test]
+fn a_volunteer_runs_only_the_kernels_that_it_lists() {
+    let mut choosy = honest();
+    choosy.options.allowed_kernels = Some(vec![Hash::of(b"// kernel 2")]);
+    let mut world = swarm([choosy]);
+    assert!(world.run_job(job(10, 1.0)).error().message.contains(&Hash::of(b"// kernel 1").to_string()));
+    assert_eq!(items(world.run_job(job(10, 1.0)), 1), 10);
+}

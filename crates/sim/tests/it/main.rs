@@ -1,0 +1,71 @@
+//! The coordinator and the worker, tested through the simulator.
+
+mod admission;
+mod checkpoints;
+mod faults;
+mod inputs;
+mod queue;
+mod scheduling;
+mod seeded;
+mod trust;
+
+use std::time::Duration;
+
+use tabswarm_core::{PeerReport, PieceKind, PieceRecord};
+use tabswarm_sim::{Conduct, JobSpec, Liar, Outcome, PeerSpec, World};
+
+/// The speed of an ordinary peer.
+const GFLOPS: f64 = 1000.0;
+/// The index of the coordinator's own device in a `swarm`. Volunteers follow it.
+const LOCAL: usize = 0;
+
+fn seconds(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+fn honest() -> PeerSpec {
+    PeerSpec::new(GFLOPS)
+}
+
+fn liar(chance: f64, honest_pieces: u64) -> PeerSpec {
+    honest().acting(Conduct::Lies(Liar { chance, honest_pieces, ..Liar::default() }))
+}
+
+/// A job of `units` that takes an ordinary peer this many seconds.
+fn job(units: u64, seconds: f64) -> JobSpec {
+    JobSpec::shader(units, GFLOPS * seconds / units as f64)
+}
+
+/// A swarm whose own device only audits.
+fn swarm(volunteers: impl IntoIterator<Item = PeerSpec>) -> World {
+    build(Some(honest()), false, volunteers)
+}
+
+fn build(local: Option<PeerSpec>, is_local_working: bool, volunteers: impl IntoIterator<Item = PeerSpec>) -> World {
+    let mut world = World::new(1, |options| options.is_local_working = is_local_working);
+    world.keeps_timelines = true;
+    local.into_iter().for_each(|spec| _ = world.open_local(spec));
+    volunteers.into_iter().for_each(|spec| _ = world.join(spec));
+    world.run_for(seconds(2));
+    world
+}
+
+fn share(outcome: &Outcome, index: usize) -> Option<&PeerReport> {
+    outcome.report().peers.iter().find(|peer| peer.id == World::id(index))
+}
+
+fn items(outcome: &Outcome, index: usize) -> u64 {
+    share(outcome, index).map_or(0, |share| share.items)
+}
+
+/// The pieces that were cut for a peer, in order.
+fn pieces(outcome: &Outcome, index: usize) -> Vec<&PieceRecord> {
+    let is_its = |record: &&PieceRecord| record.peer == World::id(index) && record.kind == PieceKind::Work;
+    let mut records: Vec<_> = outcome.timeline.iter().filter(is_its).collect();
+    records.sort_by(|a, b| a.start_ms.total_cmp(&b.start_ms));
+    records
+}
+
+fn elapsed_s(outcome: &Outcome) -> f64 {
+    outcome.report().elapsed_ms / 1e3
+}
