@@ -7,14 +7,9 @@ use std::{
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha12Rng;
-use tabswarm_protocol::{ChunkRef, Hash, JobId, LeaseId, Message, PeerId, message::MAX_CACHED_CHUNKS};
+use tabswarm_protocol::{Hash, JobId, LeaseId, Message, PeerId};
 
-use crate::{Action, CoordinatorOptions, peer::Peer};
-
-/// The least and most chunks on their way to one peer. The driver holds a copy of each.
-const WINDOW_CHUNKS: (usize, usize) = (2, 8);
-/// What all peers' windows should add up to.
-const ALL_WINDOWS_CHUNKS: usize = 256;
+use crate::{Action, CoordinatorOptions, peer::Peer, transfer::Transfers};
 
 #[derive(Debug)]
 pub(crate) struct Context {
@@ -27,6 +22,7 @@ pub(crate) struct Context {
     pub rng: ChaCha12Rng,
     pub epoch: u32,
     last_number: u64,
+    pub transfers: Transfers,
 
     /// Peers that may have room for another piece since they were last offered one.
     pub hungry: Vec<PeerId>,
@@ -58,6 +54,7 @@ impl Context {
             epoch: rng.random(),
             rng,
             last_number: 0,
+            transfers: Transfers::new(options.is_peer_transfer_on),
             hungry: Vec::new(),
             has_new_work: false,
             convicted: Vec::new(),
@@ -92,37 +89,6 @@ impl Context {
 
     pub fn trusted_peers(&self) -> impl Iterator<Item = &Peer> {
         self.trusted.iter().map(|id| &self.peers[id])
-    }
-
-    /// Queues those of a lease's `chunks` that the peer is not known to have, and says whether that added any.
-    pub fn push_chunks<'a>(&mut self, id: PeerId, lease: u64, chunks: impl Iterator<Item = &'a ChunkRef>) -> bool {
-        let Some(peer) = self.peers.get_mut(&id) else { return false };
-        // Only a peer that hides its evictions gets here, and forgetting costs no more than sending again.
-        if peer.chunks.len() > 2 * MAX_CACHED_CHUNKS {
-            peer.chunks.clear();
-        }
-        let Some(lease) = peer.leases.get_mut(&lease) else { return false };
-        let unsent: VecDeque<_> = chunks.filter(|chunk| !peer.chunks.contains(&chunk.hash)).copied().collect();
-        let has_more = unsent.len() > lease.unsent.len();
-        lease.unsent = unsent;
-        self.send_chunks(id);
-        has_more
-    }
-
-    /// Sends queued chunks, oldest lease first, as far as the window allows.
-    pub fn send_chunks(&mut self, id: PeerId) {
-        let window = (ALL_WINDOWS_CHUNKS / self.peers.len().max(1)).clamp(WINDOW_CHUNKS.0, WINDOW_CHUNKS.1);
-        let Some(peer) = self.peers.get_mut(&id) else { return };
-        while peer.unacknowledged.len() < window
-            && let Some(chunk) = peer.leases.values_mut().find_map(|lease| lease.unsent.pop_front())
-        {
-            if peer.chunks.insert(chunk.hash) {
-                peer.begin_transfer(self.now);
-                peer.unacknowledged.insert(chunk.hash, chunk.len_bytes);
-                peer.reputation.history.sent_bytes += u64::from(chunk.len_bytes);
-                self.actions.push_back(Action::SendChunk { peer: id, hash: chunk.hash });
-            }
-        }
     }
 
     pub fn ping(&mut self, id: PeerId) {

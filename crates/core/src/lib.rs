@@ -14,6 +14,7 @@ mod peer;
 mod plan;
 mod ranges;
 mod report;
+mod transfer;
 mod worker;
 
 pub use coordinator::{
@@ -25,4 +26,5 @@ pub use plan::{Check, JobPlan, Priority, SplitSource, Strategy, Verify, VerifyMo
 pub use report::{
     PeerReport, PieceKind, PieceOutcome, PieceRecord, Progress, Report, ShareStatus, Verdict, Verification, Waiting,
 };
+pub use transfer::Route;
 pub use worker::{Run, RunId, RunOutput, Worker, WorkerAction, WorkerEvent, WorkerOptions, WorkerStatus, WorkerView};

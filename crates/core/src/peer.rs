@@ -1,12 +1,17 @@
 //! What the coordinator knows of one peer, across jobs.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, VecDeque},
+    collections::{BTreeMap, BTreeSet},
     time::Duration,
 };
 
 use serde::Serialize;
 use tabswarm_protocol::{ChunkRef, DeviceInfo, Hash, JobId, PeerId};
+
+use crate::{
+    Route,
+    transfer::{Incoming, Wish},
+};
 
 /// The rate assumed of a link until it is measured. Data channels carry 5 to 40 MB/s.
 const ASSUMED_LINK_BYTES_PER_S: f64 = 10e6;
@@ -41,6 +46,11 @@ pub struct PeerView {
     pub round_trip_ms: Option<f64>,
     pub status: PeerStatus,
     pub is_trusted: bool,
+    pub affinity: Option<String>,
+    /// The pieces that it has yet to answer.
+    pub queued_pieces: usize,
+    /// How long it has been linked, over all its links.
+    pub linked_ms: f64,
     pub history: History,
 }
 
@@ -73,10 +83,16 @@ pub struct History {
     pub busy_ms: f64,
     /// From assignment to answer.
     pub mean_piece_ms: f64,
-    /// Bytes of inputs sent to it.
+    /// Bytes of inputs that the coordinator sent it.
     pub sent_bytes: u64,
+    /// Bytes of inputs that other peers sent it.
+    pub from_peers_bytes: u64,
     /// Bytes of results received from it.
     pub received_bytes: u64,
+    /// How long chunks were on their way to or from it.
+    pub transfer_ms: f64,
+    /// The part of that in which it also had a piece to work on.
+    pub overlapped_ms: f64,
 }
 
 /// What outlives a link.
@@ -84,6 +100,8 @@ pub struct History {
 pub(crate) struct Reputation {
     pub history: History,
     pub observed_gflops: Option<f64>,
+    /// How long its earlier links lasted.
+    pub linked: Duration,
     /// Failures since its last result.
     pub strikes: u32,
     pub rests_until: Duration,
@@ -111,8 +129,6 @@ pub(crate) struct Lease {
     pub since: Duration,
     /// The bytes of its parts, and of the task's whole arrays.
     pub input_bytes: (u64, u64),
-    /// The chunks of its inputs that wait for room on the link.
-    pub unsent: VecDeque<ChunkRef>,
 }
 
 #[derive(Debug)]
@@ -124,6 +140,9 @@ pub(crate) struct Peer {
     pub name: String,
     pub device: Option<DeviceInfo>,
     pub memory_bytes: u64,
+    pub max_pieces: usize,
+    pub affinity: Option<String>,
+    pub linked_at: Duration,
     pub is_paused: bool,
     pub is_stalled: bool,
     pub reputation: Reputation,
@@ -135,8 +154,16 @@ pub(crate) struct Peer {
     pub tasks: BTreeSet<JobId>,
     /// The chunks that it has or that are on their way.
     pub chunks: BTreeSet<Hash>,
-    /// The sizes of those on their way.
-    pub unacknowledged: BTreeMap<Hash, u32>,
+    /// Those on their way.
+    pub incoming: BTreeMap<Hash, Incoming>,
+    /// What it must get, by the number of the lease or placement.
+    pub wishes: BTreeMap<u64, Wish>,
+    /// The peers that it was told to meet.
+    pub neighbours: BTreeMap<PeerId, Route>,
+    /// The bytes that it is sending to them.
+    pub upload_bytes: u64,
+    /// Whether they have kept it waiting, so that the coordinator meets its present wishes.
+    pub is_let_down: bool,
     /// The chunks of results that it owes, with their leases.
     pub owed: Vec<(ChunkRef, u64)>,
     /// When a chunk last crossed the link, or the link last went from idle to busy.
@@ -146,7 +173,7 @@ pub(crate) struct Peer {
 }
 
 impl Peer {
-    pub fn new(id: PeerId, link: LinkKind, is_trusted: bool, reputation: Reputation) -> Self {
+    pub fn new(id: PeerId, link: LinkKind, is_trusted: bool, reputation: Reputation, now: Duration) -> Self {
         Self {
             id,
             link,
@@ -155,6 +182,9 @@ impl Peer {
             name: String::new(),
             device: None,
             memory_bytes: 0,
+            max_pieces: 1,
+            affinity: None,
+            linked_at: now,
             is_paused: false,
             is_stalled: false,
             reputation,
@@ -164,7 +194,11 @@ impl Peer {
             round_trip: None,
             tasks: BTreeSet::new(),
             chunks: BTreeSet::new(),
-            unacknowledged: BTreeMap::new(),
+            incoming: BTreeMap::new(),
+            wishes: BTreeMap::new(),
+            neighbours: BTreeMap::new(),
+            upload_bytes: 0,
+            is_let_down: false,
             owed: Vec::new(),
             last_transfer_at: Duration::ZERO,
             link_bytes: ASSUMED_LINK_BYTES_PER_S / 10.0,
@@ -214,18 +248,23 @@ impl Peer {
         if self.is_local() { 0.0 } else { bytes * self.link_seconds / self.link_bytes }
     }
 
-    /// Notes a chunk that crossed the link. A small one times the link's delay, not its rate.
-    pub fn note_transfer(&mut self, now: Duration, len_bytes: u32) {
-        if len_bytes >= 256 << 10 {
+    /// Notes a chunk that came or went, with its size if it crossed the coordinator's link.
+    pub fn note_transfer(&mut self, now: Duration, len_bytes: Option<u32>) {
+        let took = now - std::mem::replace(&mut self.last_transfer_at, now);
+        // A small chunk times the link's delay, not its rate.
+        if let Some(len_bytes) = len_bytes.filter(|&len_bytes| len_bytes >= 128 << 10) {
             self.link_bytes = 0.8 * self.link_bytes + f64::from(len_bytes);
-            self.link_seconds = 0.8 * self.link_seconds + (now - self.last_transfer_at).as_secs_f64();
+            self.link_seconds = 0.8 * self.link_seconds + took.as_secs_f64();
         }
-        self.last_transfer_at = now;
+        let is_computing =
+            self.leases.iter().any(|(number, lease)| lease.is_running && !self.wishes.contains_key(number));
+        self.reputation.history.transfer_ms += milliseconds(took);
+        self.reputation.history.overlapped_ms += if is_computing { milliseconds(took) } else { 0.0 };
     }
 
-    /// Call before adding to `unacknowledged` or `owed`.
+    /// Call before adding to `wishes` or `owed`.
     pub fn begin_transfer(&mut self, now: Duration) {
-        if self.unacknowledged.is_empty() && self.owed.is_empty() {
+        if self.incoming.is_empty() && self.wishes.is_empty() && self.owed.is_empty() {
             self.last_transfer_at = now;
         }
     }
@@ -248,7 +287,7 @@ impl Peer {
         reputation.strikes += 1;
     }
 
-    pub fn view(&self) -> PeerView {
+    pub fn view(&self, now: Duration) -> PeerView {
         let status = match () {
             () if self.admission != Admission::Admitted => PeerStatus::Pending,
             () if self.reputation.is_convicted => PeerStatus::Rejected,
@@ -269,6 +308,9 @@ impl Peer {
             round_trip_ms: self.round_trip.map(milliseconds),
             status,
             is_trusted: self.is_trusted,
+            affinity: self.affinity.clone(),
+            queued_pieces: self.running().count(),
+            linked_ms: milliseconds(self.reputation.linked + (now - self.linked_at)),
             history: self.reputation.history,
         }
     }

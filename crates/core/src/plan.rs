@@ -18,6 +18,8 @@ pub struct JobPlan {
     pub is_exact: bool,
     /// One for each of [`Task::part_spans`].
     pub splits: Vec<SplitSource>,
+    /// Whether later jobs are likely to use the same inputs, which makes sending them worth more.
+    pub has_stored_inputs: bool,
     pub max_piece_units: Option<u64>,
     /// Counted from submission.
     pub timeout: Option<Duration>,
@@ -42,6 +44,7 @@ impl JobPlan {
             verify: Verify::default(),
             is_exact: true,
             splits: Vec::new(),
+            has_stored_inputs: false,
             max_piece_units: None,
             timeout: None,
             max_lots: 256,
@@ -119,7 +122,7 @@ pub enum Strategy {
     RoundRobin,
     /// Only peers with nothing else to do, those that have worked least first.
     LeastBusy,
-    /// Only the peers that already hold most of the inputs.
+    /// Only the peers that already hold the inputs, or a part of a split one; everyone, if none does.
     DataLocal,
     /// The fastest peer, as one piece.
     Single,

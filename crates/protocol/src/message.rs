@@ -8,7 +8,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ArrayRef, DeviceInfo, ErrorCode, Hash, JobId, PieceError, SwarmError, Task,
+    ArrayRef, ChunkRef, DeviceInfo, ErrorCode, Hash, JobId, PeerId, PieceError, SwarmError, Task,
     limits::{CHUNK_BYTES, MAX_MESSAGE_BYTES, MAX_NAME_BYTES},
 };
 
@@ -23,6 +23,9 @@ pub const MAX_TASKS: usize = 96;
 
 /// The most chunks in a worker's cache, and so the most hashes in one message.
 pub const MAX_CACHED_CHUNKS: usize = 32_768;
+
+/// The most workers that a coordinator has one worker meet.
+pub const MAX_NEIGHBOURS: usize = 24;
 
 /// The longest text of an error. A compiler's message fits.
 pub const MAX_ERROR_BYTES: usize = 8 << 10;
@@ -49,6 +52,10 @@ pub enum Message {
         memory_bytes: u64,
         /// The chunks that it still has from earlier links.
         cached: Vec<Hash>,
+        /// How many pieces it takes before it has answered the first.
+        max_pieces: u8,
+        /// Peers with the same one share a host or a LAN.
+        affinity: Option<String>,
     },
     /// From a worker: its device was opened, or lost.
     Device(Option<DeviceInfo>),
@@ -85,6 +92,19 @@ pub enum Message {
     Forget(JobId),
     /// From the coordinator, to time the link or learn whether a silent worker is back.
     Ping,
+
+    /// From the coordinator: make room for these chunks, and do not evict them until they are released.
+    Keep { id: u64, chunks: Vec<ChunkRef> },
+    /// From a worker, in answer to [`Message::Keep`].
+    Kept { id: u64, has_room: bool },
+    /// From the coordinator.
+    Release(u64),
+    /// From the coordinator, to two workers: open a link to each other. It carries only chunks.
+    Meet(PeerId),
+    /// From a worker: that link is open, or is of no use.
+    Met { peer: PeerId, is_linked: bool },
+    /// From the coordinator: send this chunk over that link.
+    Forward { to: PeerId, hash: Hash },
 }
 
 impl Message {
@@ -132,10 +152,14 @@ impl Message {
         };
         match self {
             Self::Chunk(bytes) => (1..=CHUNK_BYTES).contains(&bytes.len()),
-            Self::Hello { name, device, cached, .. } => {
-                is_name(name) && device.iter().all(is_device) && cached.len() <= MAX_CACHED_CHUNKS
+            Self::Hello { name, device, cached, affinity, .. } => {
+                is_name(name)
+                    && affinity.as_deref().is_none_or(is_name)
+                    && device.iter().all(is_device)
+                    && cached.len() <= MAX_CACHED_CHUNKS
             }
             Self::Device(device) => device.iter().all(is_device),
+            Self::Keep { chunks, .. } => chunks.len() <= MAX_CACHED_CHUNKS,
             Self::Evicted(hashes) => hashes.len() <= MAX_CACHED_CHUNKS,
             Self::Done { result, .. } => is_canonical(result),
             Self::Dismiss(error)

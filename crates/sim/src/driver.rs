@@ -52,8 +52,7 @@ impl World {
             Action::DropLot { job, lot } => _ = self.job_mut(job).lots.remove(&lot),
             Action::Snapshot { job, snapshot } => {
                 let (job, bytes) = (self.job_mut(job), snapshot.encode());
-                if std::env::var("GEN").is_ok() { eprintln!("done {}", snapshot.done_items()); std::fs::write("/tmp/core_snap.bin", &bytes).unwrap(); } //GEN
-job.outcome.snapshot_bytes = job.outcome.snapshot_bytes.max(bytes.len());
+                job.outcome.snapshot_bytes = job.outcome.snapshot_bytes.max(bytes.len());
                 job.checkpoint = Some((JobSnapshot::decode(&bytes).expect("a snapshot reads back"), job.lots.clone()));
             }
             Action::Progress { job, progress } => self.job_mut(job).outcome.progress = Some(progress),
@@ -68,8 +67,10 @@ job.outcome.snapshot_bytes = job.outcome.snapshot_bytes.max(bytes.len());
                 }
                 job.spec.inputs().flat_map(|array| &array.chunks).for_each(|chunk| self.store.release(chunk.hash));
                 (job.outcome.result, job.outcome.ended_at) = (Some(result.map(|report| *report)), self.now);
-                self.unfinished_jobs -= 1;
+                self.unfinished -= 1;
             }
+            Action::Placed { id, result } => self.end_placement(id, result),
+            Action::PeerConvicted { peer } => self.convicted.push(peer),
             Action::PieceEnded { .. } | Action::PeersChanged => {}
         }
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rand::{Rng, RngExt, SeedableRng, seq::IndexedRandom};
 use rand_chacha::ChaCha8Rng;
-use tabswarm_core::{Check, Priority, Report, ShareStatus, Strategy, VerifyMode};
+use tabswarm_core::{Check, Event, Priority, Report, ShareStatus, Strategy, VerifyMode};
 use tabswarm_protocol::ErrorCode;
 
 use crate::{Conduct, Incident, JobSpec, Liar, PeerSpec, World};
@@ -22,6 +22,7 @@ fn any_peer(rng: &mut impl Rng) -> PeerSpec {
     spec.link_bytes_per_s = spread(1e6, 40e6);
     [spec.delay, spec.overhead, spec.compile] =
         [spread(0.001, 0.1), spread(0.0005, 0.005), spread(0.01, 2.0)].map(Duration::from_secs_f64);
+    spec.is_firewalled = rng.random_ratio(1, 5);
     spec.vendor = ["acme", "bolt", "core"][rng.random_range(0..3)];
     spec
 }
@@ -36,7 +37,7 @@ fn any_job(rng: &mut impl Rng, gflops: f64) -> JobSpec {
     let mut spec = JobSpec::shader(units, (gflops * rng.random_range(0.1..10.0) / units as f64).min(5.0));
     let some_bytes = |rng: &mut _| 1 + RngExt::random_range(rng, 0..20_000_000u64) / units;
     spec = match rng.random_range(0..8) {
-        0 => spec.with_input(rng.random_range(10..13), 5 << 20),
+        0 => spec.with_input(rng.random_range(10..13), 9 << 20),
         1 => spec.with_split(some_bytes(rng), rng.random()),
         2 => spec.with_results(16, some_bytes(rng)),
         3 => spec.with_results(200_000, 0),
@@ -51,9 +52,12 @@ fn any_job(rng: &mut impl Rng, gflops: f64) -> JobSpec {
     plan.priority = [Priority::Low, Priority::Normal, Priority::Critical][rng.random_range(0..3)];
     let unusual = [Strategy::RoundRobin, Strategy::LeastBusy, Strategy::DataLocal];
     plan.strategy = unusual.get(rng.random_range(0..12)).copied().unwrap_or_default();
-// These strategies may go at the pace of the slowest peer.
-if plan.strategy != Strategy::Throughput { spec.unit_gflop /= 100.0; }
-spec }
+    // These strategies may go at the pace of the slowest peer.
+    if plan.strategy != Strategy::Throughput {
+        spec.unit_gflop /= 100.0;
+    }
+    spec
+}
 
 /// Runs up to three jobs of any kind on a small swarm where something happens every second or two. With `has_cheats`,
 /// some peers misbehave in every way there is. Returns how many jobs there were.
@@ -70,7 +74,8 @@ pub fn churn(seed: u64, has_cheats: bool) -> usize {
     }
     let volunteer = |rng: &mut ChaCha8Rng| {
         let mut spec = any_peer(rng);
-        spec.options.memory_bytes = [24 << 20, 1 << 30][rng.random_range(0..2)];
+        spec.options.memory_bytes = [32 << 20, 1 << 30][rng.random_range(0..2)];
+        (spec.options.max_pieces, spec.options.max_results) = [(1, 1), (6, 32), (6, 32)][rng.random_range(0..3)];
         if has_cheats && rng.random_ratio(1, 3) { spec.acting(any_misconduct(rng)) } else { spec }
     };
     let mut gflops = 0.0;
@@ -85,6 +90,19 @@ pub fn churn(seed: u64, has_cheats: bool) -> usize {
         let mut spec = any_job(rng, gflops);
         spec.has_stray_lies = has_cheats && rng.random_ratio(1, 4);
         spec.plan.after.extend(jobs.last().filter(|_| rng.random_ratio(1, 4)));
+        // Each of a few peers holds a slice of an input beforehand, or all of it.
+        if let Some(array) = spec.inputs().next().filter(|_| rng.random()) {
+            let third = array.len_bytes / 3;
+            let spans = [0..third, third..2 * third, 0..array.len_bytes];
+            let placed: Vec<_> = world
+                .volunteers()
+                .into_iter()
+                .zip(spans)
+                .map(|(index, span)| world.place(array.slice(span), [index]))
+                .collect();
+            world.run_for(Duration::from_secs(2));
+            placed.into_iter().for_each(|id| world.tell(Event::Release { id }));
+        }
         jobs.push(world.submit(spec));
     }
 

@@ -63,7 +63,7 @@ impl JobSpec {
 
     /// A square matrix product, checked by proof.
     pub fn matmul(side: u32) -> Self {
-        let matmul = MatmulTask { m: side, k: side, n: side };
+        let matmul = MatmulTask { m: side, k: side, n: side, is_f16: false };
         let task = Task { work: Work::Matmul(matmul), arrays: Vec::new(), needs: Needs::default() };
         let unit_gflop = task.flops_per_unit().unwrap_or_default() / 1e9 / 0.3;
         let mut plan = JobPlan::new(Arc::new(task));

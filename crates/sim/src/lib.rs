@@ -3,6 +3,7 @@
 //! A seed fixes a whole run. The simulator knows which results are wrong, and checks on every run that each unit is
 //! merged once, that every message is within the protocol's bounds, and that no chunk is leaked or released twice.
 
+mod arrays;
 pub mod baselines;
 mod driver;
 pub mod experiments;
@@ -13,4 +14,5 @@ mod world;
 
 pub use job::{Flaw, JobSpec, Outcome};
 pub use peer::{Conduct, Liar, PeerSpec};
+pub use store::input;
 pub use world::{Incident, World};

@@ -1,6 +1,10 @@
 //! A simulated peer: a real worker, on a modelled device that may misbehave.
 
-use std::{collections::VecDeque, ops::Range, time::Duration};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    ops::Range,
+    time::Duration,
+};
 
 use rand::RngExt;
 use tabswarm_core::{Run, RunId, RunOutput, Worker, WorkerAction, WorkerEvent, WorkerOptions, WorkerStatus};
@@ -29,6 +33,8 @@ pub struct PeerSpec {
     /// One way.
     pub delay: Duration,
     pub link_bytes_per_s: f64,
+    /// Whether links to other peers fail.
+    pub is_firewalled: bool,
     pub options: WorkerOptions,
     pub conduct: Conduct,
 }
@@ -45,6 +51,7 @@ impl PeerSpec {
             compile: Duration::from_millis(50),
             delay: Duration::from_millis(10),
             link_bytes_per_s: 10e6,
+            is_firewalled: false,
             options: WorkerOptions::default(),
             conduct: Conduct::Honest,
         }
@@ -72,7 +79,7 @@ pub enum Conduct {
     Lies(Liar),
     /// Takes pieces and answers pings, and never finishes one.
     Hoards,
-    /// Commits to results and never sends their bytes.
+    /// Commits to results and never sends their bytes, nor any chunk to another peer.
     Withholds,
     /// Says at once that every piece lost its device, and comes back under a new key.
     Crashes,
@@ -121,6 +128,8 @@ pub(crate) struct Peer {
     /// When the bulk lane is free, towards the peer and from it.
     pub lane_free_at: [Duration; 2],
     pub dismissal: Option<SwarmError>,
+    /// The bytes that it has sent to each other peer.
+    pub passed_bytes: BTreeMap<usize, u64>,
     runs: VecDeque<Run>,
     /// The ticket of the event that ends the first run, and whether that run is a lie.
     current: Option<(u64, bool)>,
@@ -144,6 +153,7 @@ impl Peer {
             silent_until: Duration::ZERO,
             lane_free_at: [Duration::ZERO; 2],
             dismissal: None,
+            passed_bytes: BTreeMap::new(),
             runs: VecDeque::new(),
             current: None,
             compiled: Vec::new(),
@@ -167,10 +177,16 @@ impl World {
             let peer = &mut self.peers[index];
             match action {
                 WorkerAction::Send(message) => self.transmit(index, true, Packet::Message(message)),
-                WorkerAction::SendChunk(_) if peer.spec.conduct == Conduct::Withholds => {}
+                WorkerAction::Meet(other) => self.meet(index, self.indices[&other]),
+                WorkerAction::SendChunk(_) | WorkerAction::SendChunkTo { .. }
+                    if peer.spec.conduct == Conduct::Withholds => {}
                 WorkerAction::SendChunk(hash) => {
                     let chunk = peer.store.get(hash);
                     self.transmit(index, true, Packet::Chunk(chunk));
+                }
+                WorkerAction::SendChunkTo { peer: other, hash } => {
+                    let chunk = peer.store.get(hash);
+                    self.pass_on(index, self.indices[&other], chunk);
                 }
                 WorkerAction::ReleaseChunk(hash) => peer.store.release(hash),
                 WorkerAction::Run(run) => {
@@ -180,7 +196,9 @@ impl World {
                 }
                 WorkerAction::CancelRun(run) => self.schedule(SUBMIT, Happening::RunCancelled { index, run }),
                 WorkerAction::Leave(error) => {
-                    assert!(!error.message.starts_with("the coordinator assigned") && !error.message.starts_with("the coordinator sent"), "{error}");
+                    let is_complaint =
+                        error.code == ErrorCode::ProtocolViolation && error.message.starts_with("the coordinator");
+                    assert!(!is_complaint, "{error}");
                     peer.dismissal = Some(error);
                 }
                 WorkerAction::ViewChanged => {}

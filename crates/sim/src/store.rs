@@ -31,7 +31,7 @@ impl Content {
 }
 
 /// An input. Equal arguments give equal chunks.
-pub(crate) fn input(name: u64, len_bytes: u64) -> ArrayRef {
+pub fn input(name: u64, len_bytes: u64) -> ArrayRef {
     let mut bytes = [0xff; 32];
     bytes[8..16].copy_from_slice(&name.to_le_bytes());
     bytes[16..24].copy_from_slice(&len_bytes.to_le_bytes());

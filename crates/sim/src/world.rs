@@ -9,6 +9,7 @@ use tabswarm_protocol::{ChunkRef, JobId, Message, PeerId, PieceError, SwarmError
 
 use crate::{
     JobSpec, Outcome, PeerSpec,
+    arrays::Placement,
     job::Job,
     peer::{Peer, tag},
     store::Store,
@@ -62,6 +63,8 @@ pub(crate) enum Happening {
     Linked { index: usize },
     LinkTimedOut { index: usize, link: u32 },
     Arrived { index: usize, link: u32, is_inbound: bool, packet: Box<Packet> },
+    Met { index: usize, other: usize, is_linked: bool },
+    Passed { from: usize, index: usize, chunk: ChunkRef },
     RunEnded { index: usize, ticket: u64, busy: Duration },
     RunCancelled { index: usize, run: RunId },
     DeviceReopened { index: usize },
@@ -77,6 +80,8 @@ pub struct World {
     pub lies_left: u64,
     /// The longest that the driver takes over a merge or a check.
     pub driver_delay: Duration,
+    /// The peers that the coordinator has announced as convicted.
+    pub convicted: Vec<PeerId>,
     pub(crate) seed: u64,
     pub(crate) rng: ChaCha8Rng,
     pub(crate) now: Duration,
@@ -85,7 +90,9 @@ pub struct World {
     pub(crate) peers: Vec<Peer>,
     pub(crate) indices: BTreeMap<PeerId, usize>,
     pub(crate) jobs: BTreeMap<JobId, Job>,
-    pub(crate) unfinished_jobs: usize,
+    pub(crate) placements: Vec<Placement>,
+    /// Jobs and placements.
+    pub(crate) unfinished: usize,
     pub(crate) last_ticket: u64,
     pub(crate) restarts: u32,
     pub(crate) driver_free_at: Duration,
@@ -113,7 +120,9 @@ impl World {
             peers: Vec::new(),
             indices: BTreeMap::new(),
             jobs: BTreeMap::new(),
-            unfinished_jobs: 0,
+            placements: Vec::new(),
+            convicted: Vec::new(),
+            unfinished: 0,
             last_ticket: 0,
             restarts: 0,
             driver_free_at: Duration::ZERO,
@@ -187,7 +196,7 @@ impl World {
         let id = JobId(self.jobs.len() as u64 + 1);
         tag(id, Arc::make_mut(&mut spec.plan.task));
         self.jobs.insert(id, Job { spec, lots: BTreeMap::new(), checkpoint: None, outcome: Outcome::default() });
-        self.unfinished_jobs += 1;
+        self.unfinished += 1;
         self.hand_over(id);
         id
     }
@@ -218,11 +227,11 @@ impl World {
     /// Runs for `duration`, or until every job has ended, and says whether they have.
     pub fn run_jobs_for(&mut self, duration: Duration) -> bool {
         let until = self.now + duration;
-        while self.unfinished_jobs > 0 && self.step(until) {}
-        if self.unfinished_jobs > 0 {
+        while self.unfinished > 0 && self.step(until) {}
+        if self.unfinished > 0 {
             self.now = until;
         }
-        self.unfinished_jobs == 0
+        self.unfinished == 0
     }
 
     /// Runs until every job has ended, then checks that nothing is left behind.
@@ -310,6 +319,8 @@ impl World {
                 self.suspended_until
             }
             Happening::Arrived { index, .. }
+            | Happening::Met { index, .. }
+            | Happening::Passed { index, .. }
             | Happening::RunEnded { index, .. }
             | Happening::RunCancelled { index, .. }
             | Happening::DeviceReopened { index } => of_peer(index),
@@ -342,6 +353,12 @@ impl World {
                     }
                 }
             },
+            Happening::Met { index, other, is_linked: true } => {
+                self.feed_worker(index, WorkerEvent::PeerLinked(Self::id(other)))
+            }
+            Happening::Met { index, other, .. } => self.feed_worker(index, WorkerEvent::PeerUnlinked(Self::id(other))),
+            Happening::Passed { from, .. } if self.peers[from].is_gone => {}
+            Happening::Passed { index, chunk, .. } => self.receive_chunk(index, chunk),
             Happening::RunEnded { index, ticket, busy } => self.end_run(index, ticket, busy),
             Happening::RunCancelled { index, run } => self.cancel_run(index, run, PieceError::Cancelled),
             Happening::DeviceReopened { index } => {
@@ -386,19 +403,23 @@ impl World {
                 self.suspended_until = self.suspended_until.max(self.now + duration)
             }
             Incident::Checkpointed => {
-                self.unfinished().into_iter().for_each(|job| self.feed(Event::SnapshotWanted { job }));
+                self.running_jobs().into_iter().for_each(|job| self.feed(Event::SnapshotWanted { job }));
             }
             Incident::CoordinatorRestarted => {
                 self.options.seed = self.rng.random();
                 (self.coordinator, self.store) = (Coordinator::new(self.options.clone()), Store::default());
                 self.restarts += 1;
+                for (_, outcome) in self.placements.iter_mut().filter(|(_, outcome)| outcome.is_none()) {
+                    *outcome = Some(Ok(Vec::new()));
+                    self.unfinished -= 1;
+                }
                 (0..self.peers.len()).for_each(|index| self.reconnect(index));
-                self.unfinished().into_iter().for_each(|job| self.hand_over(job));
+                self.running_jobs().into_iter().for_each(|job| self.hand_over(job));
             }
         }
     }
 
-    fn unfinished(&self) -> Vec<JobId> {
+    fn running_jobs(&self) -> Vec<JobId> {
         self.jobs.iter().filter(|(_, job)| job.outcome.result.is_none()).map(|(&id, _)| id).collect()
     }
 

@@ -66,7 +66,7 @@ impl Coordinator {
         self.unlink(id);
         let is_trusted = link == LinkKind::Local || self.roster.options.trusted.contains(&id);
         let reputation = self.roster.departed.get(&id).cloned().unwrap_or_default();
-        self.cx.peers.insert(id, Peer::new(id, link, is_trusted, reputation));
+        self.cx.peers.insert(id, Peer::new(id, link, is_trusted, reputation, self.cx.now));
         if is_trusted {
             self.cx.trusted.insert(id);
         }
@@ -163,7 +163,10 @@ impl Coordinator {
         self.cx.trusted.remove(&id);
         self.idle.remove(&id);
         self.roster.silent.remove(&id);
-        *self.roster.remember(id) = peer.reputation;
+        let linked = peer.reputation.linked + (self.cx.now - peer.linked_at);
+        *self.roster.remember(id) = Reputation { linked, ..peer.reputation.clone() };
+        self.cx.abandon_transfers(&peer);
+        self.drop_from_placements(id);
         // Every lease is ended before any piece is judged, so that no judgement asks this peer for bytes.
         for (&number, lease) in &peer.leases {
             if let Some(job) = self.queue.jobs.get_mut(&lease.job) {
@@ -192,6 +195,7 @@ impl Coordinator {
             self.cx.send(id, Message::Rejected);
             self.cx.act(Action::PeersChanged);
         }
+        self.cx.act(Action::PeerConvicted { peer: id });
         for job in self.queue.started.clone() {
             self.with_job(job, |job, _| job.reject(id));
         }

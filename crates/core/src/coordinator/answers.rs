@@ -10,10 +10,11 @@ impl Coordinator {
         let now = self.cx.now;
         let Some(peer) = self.cx.peers.get_mut(&id) else { return };
         match message {
-            Message::Hello { name, device, is_paused, memory_bytes, cached }
+            Message::Hello { name, device, is_paused, memory_bytes, cached, max_pieces, affinity }
                 if peer.admission == Admission::AwaitingHello =>
             {
                 (peer.name, peer.device, peer.is_paused, peer.memory_bytes) = (name, device, is_paused, memory_bytes);
+                (peer.max_pieces, peer.affinity) = (max_pieces.max(1).into(), affinity);
                 peer.chunks.extend(cached);
                 self.consider(id);
             }
@@ -37,13 +38,17 @@ impl Coordinator {
                 }
             }
             Message::Stored(hash) => {
-                if let Some(len_bytes) = peer.unacknowledged.remove(&hash) {
-                    peer.note_transfer(now, len_bytes);
-                    self.cx.send_chunks(id);
-                }
+                self.cx.on_stored(id, hash);
+                self.advance_placements_of(id);
             }
+            Message::Kept { id: placement, has_room } => self.on_kept(id, placement, has_room),
+            Message::Met { peer: other, is_linked } => self.cx.on_met(id, other, is_linked),
             Message::Evicted(hashes) => {
-                hashes.iter().for_each(|hash| _ = peer.chunks.remove(hash));
+                // A chunk on its way is a newer copy than the one evicted.
+                hashes
+                    .iter()
+                    .filter(|hash| !peer.incoming.contains_key(hash))
+                    .for_each(|hash| _ = peer.chunks.remove(hash));
                 let running = peer.leases.iter().filter(|(_, lease)| lease.is_running);
                 for (number, job, piece) in running.map(|(&n, lease)| (n, lease.job, lease.piece)).collect::<Vec<_>>() {
                     self.with_job(job, |job, cx| job.resend_inputs(cx, piece, number));
@@ -70,7 +75,7 @@ impl Coordinator {
         let now = self.cx.now;
         let owner = self.cx.peers.get_mut(&id).and_then(|peer| {
             let (_, number) = peer.owed.remove(peer.owed.iter().position(|(owed, _)| *owed == chunk)?);
-            peer.note_transfer(now, chunk.len_bytes);
+            peer.note_transfer(now, Some(chunk.len_bytes));
             peer.reputation.history.received_bytes += u64::from(chunk.len_bytes);
             peer.leases.get(&number).map(|lease| (lease.job, lease.piece, number))
         });

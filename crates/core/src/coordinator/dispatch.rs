@@ -7,9 +7,8 @@ use tabswarm_protocol::{PeerId, message::MAX_LEASES};
 use super::{Coordinator, queue::WINDOW};
 use crate::peer::Peer;
 
-/// A peer holds two pieces, so that one arrives while the other runs; and up to this many if they are short.
-const MAX_DEPTH: usize = 6;
-/// It gets more than two while they add up to less than this and a few round trips.
+/// A peer holds two pieces, so that one arrives while the other runs. It gets more, up to the number that it asks
+/// for, while they add up to less than this and a few round trips.
 const SHORT_BACKLOG: Duration = Duration::from_millis(300);
 /// Leases kept free of new work, so that a peer whose results pile up can still give second opinions.
 const LEASES_FOR_REVIEWS: usize = 16;
@@ -31,7 +30,8 @@ impl Coordinator {
                 return;
             }
             // A job with few pieces goes to the best peers: this device, then the reliable, fastest first.
-            let merit = |peer: &Peer| (!peer.is_local(), peer.reputation.strikes, Reverse((peer.gflops() * 1e3) as u64));
+            let merit =
+                |peer: &Peer| (!peer.is_local(), peer.reputation.strikes, Reverse((peer.gflops() * 1e3) as u64));
             peers.sort_by_cached_key(|id| (self.cx.peers.get(id).map(merit), *id));
             peers.dedup();
             peers.retain(|&id| {
@@ -89,5 +89,5 @@ impl Coordinator {
 fn has_room(peer: &Peer) -> bool {
     let depth = peer.running().count();
     let is_short = || peer.backlog() < SHORT_BACKLOG + 4 * peer.round_trip.unwrap_or_default();
-    peer.is_present() && peer.leases.len() < MAX_LEASES && (depth < 2 || (depth < MAX_DEPTH && is_short()))
+    peer.is_present() && peer.leases.len() < MAX_LEASES && depth < peer.max_pieces && (depth < 2 || is_short())
 }

@@ -25,6 +25,8 @@ pub struct CoordinatorOptions {
     pub removed: Vec<PeerId>,
     /// The most admitted peers, without the local one.
     pub max_peers: usize,
+    /// Whether peers may be linked to each other to pass on inputs.
+    pub is_peer_transfer_on: bool,
 }
 
 impl CoordinatorOptions {
@@ -37,6 +39,7 @@ impl CoordinatorOptions {
             trusted: Vec::new(),
             removed: Vec::new(),
             max_peers: 1024,
+            is_peer_transfer_on: true,
         }
     }
 }
@@ -113,6 +116,18 @@ pub enum Event {
     /// Asks for an [`Action::Snapshot`], which comes unless the job ends first.
     SnapshotWanted {
         job: JobId,
+    },
+
+    /// Puts `array` on `peers` and keeps it there, under an `id` that is new. Its chunks must stay in the store until
+    /// [`Action::Placed`].
+    Place {
+        id: u64,
+        array: ArrayRef,
+        peers: Vec<PeerId>,
+    },
+    /// Lets the peers evict what was placed.
+    Release {
+        id: u64,
     },
 
     /// One array for each span asked for, with its chunks now in the store. An error fails the job.
@@ -223,6 +238,15 @@ pub enum Action {
     JobEnded {
         job: JobId,
         result: Result<Box<Report>, SwarmError>,
+    },
+    /// The peers that now hold the array: those that were asked, less any that left or fell silent.
+    Placed {
+        id: u64,
+        result: Result<Vec<PeerId>, SwarmError>,
+    },
+    /// Running jobs have undone this peer's work. Finished ones that it had a part in may be wrong.
+    PeerConvicted {
+        peer: PeerId,
     },
     /// A peer came or went, or its device or standing changed. Counters, and working or idle, change without this.
     PeersChanged,

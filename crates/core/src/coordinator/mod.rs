@@ -4,18 +4,19 @@ mod admission;
 mod answers;
 mod dispatch;
 mod interface;
+mod placement;
 mod queue;
 
 use std::{collections::BTreeSet, time::Duration};
 
-use tabswarm_protocol::{ChunkRef, JobId, PeerId};
+use tabswarm_protocol::{ArrayRef, ChunkRef, JobId, PeerId};
 
 pub use self::interface::{Action, Admit, CoordinatorOptions, Event, Lot, MAX_JOBS, MergeOutcome, QueueStats, Ticket};
-use self::{admission::Roster, queue::Queue};
+use self::{admission::Roster, placement::Placements, queue::Queue};
 use crate::{
-    PeerView,
+    PeerView, Route,
     context::Context,
-    job::{Job, PULL_BUDGET_BYTES, Trouble},
+    job::{Job, PULL_BUDGET_BYTES, Trouble, chunk_bytes},
     peer::Admission,
 };
 
@@ -32,6 +33,7 @@ pub struct Coordinator {
     cx: Context,
     roster: Roster,
     queue: Queue,
+    placements: Placements,
     /// Peers with room for a piece, for which there was none.
     idle: BTreeSet<PeerId>,
     next_tick: Option<Duration>,
@@ -44,6 +46,7 @@ impl Coordinator {
             cx: Context::new(&options),
             roster: Roster::new(options),
             queue: Queue::default(),
+            placements: Placements::default(),
             idle: BTreeSet::new(),
             next_tick: None,
             grace_until: Duration::ZERO,
@@ -66,6 +69,8 @@ impl Coordinator {
             Event::PeerRemoved { peer } => self.on_removed(peer),
             Event::JobSubmitted { job, plan } => self.submit(job, *plan),
             Event::JobAborted { job, error } => self.abort(job, error),
+            Event::Place { id, array, peers } => self.place(id, array, peers),
+            Event::Release { id } => self.release(id),
             Event::SnapshotWanted { job } => self.with_job(job, |job, _| job.request_snapshot()),
             Event::PartsMade { ticket, parts: Ok(parts) } if self.queue.jobs.contains_key(&ticket.job) => {
                 self.with_job(ticket.job, |job, cx| job.on_parts(cx, ticket, parts));
@@ -88,7 +93,9 @@ impl Coordinator {
             self.tick();
         }
         self.follow_up();
-        if self.next_tick.is_none() && (self.queue.needs_watching() || self.roster.has_silent_links()) {
+        let is_moving_data = !self.cx.transfers.busy.is_empty() || !self.placements.under_way.is_empty();
+        if self.next_tick.is_none() && (self.queue.needs_watching() || self.roster.has_silent_links() || is_moving_data)
+        {
             self.next_tick = Some(self.cx.now + TICK + TICK_PER_PEER * self.cx.peers.len() as u32);
         }
     }
@@ -109,7 +116,18 @@ impl Coordinator {
 
     /// The linked peers that have introduced themselves, the local one included.
     pub fn peers(&self) -> Vec<PeerView> {
-        self.cx.peers.values().filter(|peer| peer.admission != Admission::AwaitingHello).map(|p| p.view()).collect()
+        let introduced = self.cx.peers.values().filter(|peer| peer.admission != Admission::AwaitingHello);
+        introduced.map(|peer| peer.view(self.cx.now)).collect()
+    }
+
+    /// The peers that hold any of the array's chunks, with the bytes of those chunks.
+    pub fn holders(&self, array: &ArrayRef) -> Vec<(PeerId, u64)> {
+        let held = self.cx.peers.values().map(|peer| (peer.id, chunk_bytes(array, |chunk| peer.holds(&chunk.hash))));
+        held.filter(|&(_, bytes)| bytes > 0).collect()
+    }
+
+    pub fn route(&self, a: PeerId, b: PeerId) -> Route {
+        self.cx.route(a, b)
     }
 
     pub fn queue_stats(&self) -> QueueStats {
@@ -145,6 +163,8 @@ impl Coordinator {
     fn tick(&mut self) {
         if self.cx.now >= self.grace_until {
             self.drop_silent_links();
+            self.cx.watch_transfers();
+            self.watch_placements();
             self.expire_leases();
             for id in self.queue.watched() {
                 self.with_job(id, Job::watch);

@@ -11,6 +11,8 @@ use crate::{JobPlan, SplitSource, Strategy, context::Context, peer::Peer, ranges
 const ASSUMED_EFFICIENCY: f64 = 0.3;
 /// A peer's first piece may take this long to transfer with no proof that it pays, since it brings the proof.
 const PROBE_TRANSFER_S: f64 = 0.05;
+/// How many jobs a stored array is taken to serve.
+const ASSUMED_REUSE: f64 = 10.0;
 /// A transfer this short is lost in the link's delay.
 const FREE_TRANSFER_S: f64 = 0.005;
 
@@ -85,7 +87,7 @@ pub(super) fn part_bytes(plan: &JobPlan, units: Range<u64>, is_counted: impl Fn(
     plan.splits.iter().zip(plan.task.part_spans(units)).map(bytes).sum()
 }
 
-pub(super) fn chunk_bytes(array: &ArrayRef, is_counted: impl Fn(&ChunkRef) -> bool) -> u64 {
+pub(crate) fn chunk_bytes(array: &ArrayRef, is_counted: impl Fn(&ChunkRef) -> bool) -> u64 {
     array.chunks.iter().filter(|chunk| is_counted(chunk)).map(|chunk| u64::from(chunk.len_bytes)).sum()
 }
 
@@ -140,8 +142,10 @@ impl Job {
         };
         let (whole_bytes, part_bytes) = self.missing_bytes(peer, units);
         let users = cx.input_users.get(&self.costs.inputs_id).copied().unwrap_or(1);
-        let piece_bytes = part_bytes as f64 + self.likely_result_bytes(units);
-        let transfer_s = peer.transfer_seconds(whole_bytes as f64 / f64::from(users) + piece_bytes);
+        let reuse = if self.plan.has_stored_inputs { ASSUMED_REUSE } else { 1.0 };
+        let (result_bytes, part_bytes) = (self.likely_result_bytes(units), part_bytes as f64 / reuse);
+        let transfer_s =
+            peer.transfer_seconds(whole_bytes as f64 / reuse.max(users.into()) + part_bytes + result_bytes);
         let is_new = !self.shares.contains_key(&peer.id);
         if transfer_s < if is_new { PROBE_TRANSFER_S } else { FREE_TRANSFER_S } {
             return true;
@@ -155,9 +159,9 @@ impl Job {
         };
         // Each unit must be quicker to move than to compute, and the piece must be back well before the queue is dry.
         let count = len(units) as f64;
-        let result_bytes = self.costs.result_line().map_or(piece_bytes - part_bytes as f64, |(_, each)| each * count);
+        let result_bytes = self.costs.result_line().map_or(result_bytes, |(_, each)| each * count);
         let moving_s =
-            peer.transfer_seconds((self.costs.part_bytes_per_unit * count).min(part_bytes as f64) + result_bytes);
+            peer.transfer_seconds((self.costs.part_bytes_per_unit * count / reuse).min(part_bytes) + result_bytes);
         let queued_s =
             if whole_bytes > 0 { self.costs.sending_until.saturating_sub(cx.now).as_secs_f64() } else { 0.0 };
         let alone_s = self.uncut_units as f64 / local_rate * cx.queued_jobs.max(1) as f64;

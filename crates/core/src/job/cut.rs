@@ -53,10 +53,14 @@ impl Job {
                 return None;
             }
         }
+        if self.cells.is_none() {
+            self.cells = Some(self.find_cells(cx));
+        }
         let round_units = self.round_units(cx, peer);
         let mut size = round_units.unwrap_or_else(|| self.natural_units(cx, peer));
         size = size.min(self.plan.max_piece_units.unwrap_or(u64::MAX));
         size = size.min(self.shares.get(&peer.id).map_or(u64::MAX, |share| share.max_units));
+        let follows_data = matches!(self.plan.strategy, Strategy::Throughput | Strategy::DataLocal);
         let (run, is_retry) = match self.retries.front() {
             Some((units, trouble)) => {
                 // Halving closes in on the units that do the harm, and spares the others.
@@ -65,6 +69,7 @@ impl Job {
                 }
                 (units.clone(), true)
             }
+            None if self.has_homes() && follows_data => (self.run_near(cx, peer)?, false),
             None => (self.run_for(peer.id)?, false),
         };
         let units = self.fit(peer, run, size);
@@ -90,8 +95,8 @@ impl Job {
         self.uncut_units -= len(&units);
         self.round = Some((peer, round_units));
         self.last_turn = cx.next_number();
-// Under these strategies it is now another peer's turn.
-cx.has_new_work |= matches!(self.plan.strategy, Strategy::RoundRobin | Strategy::LeastBusy);
+        // Under these strategies it is now another peer's turn.
+        cx.has_new_work |= matches!(self.plan.strategy, Strategy::RoundRobin | Strategy::LeastBusy);
         let (number, end) = (self.last_turn, units.end);
         self.pieces.insert(number, Piece::new(number, units, trouble));
         self.lease(cx, number, peer, if is_retry { PieceKind::Retry } else { PieceKind::Work });

@@ -1,10 +1,6 @@
 //! The life of one attempt: its assignment, its answer, its result's bytes, and its end.
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    ops::Range,
-    time::Duration,
-};
+use std::{collections::BTreeMap, ops::Range, time::Duration};
 
 use tabswarm_protocol::{
     ArrayRef, ChunkRef, ErrorCode, Message, PeerId, PieceError, SwarmError,
@@ -35,6 +31,8 @@ const SINGLE_PATIENCE: Duration = Duration::from_secs(600);
 pub(crate) const PULL_BUDGET_BYTES: u64 = 128 << 20;
 /// An honest peer evicts each chunk of a piece once at most, before it hears of the piece. This is the slack on that.
 const MAX_RESENDS: u32 = 3;
+/// From this size on, peers pass a piece's inputs to each other. Less would come sooner than a link could be opened.
+const SHARED_FROM_BYTES: u64 = 8 << 20;
 /// A peer whose device fails this often on one job gets no more of it.
 const MAX_CRASHES: u32 = 8;
 
@@ -67,7 +65,6 @@ impl Job {
             patience: Some((base + 4 * wait) * (1 << trouble.missed_deadlines.min(10))),
             since: cx.now,
             input_bytes: (part_bytes(&self.plan, units.clone(), |_| true), self.costs.whole_bytes),
-            unsent: VecDeque::new(),
         };
         let mut attempt = Attempt::new(lease, id, peer.is_trusted, Some(kind), cx.now, State::Running);
         attempt.due_at = cx.now + wait;
@@ -105,7 +102,8 @@ impl Job {
         self.introduce(cx, id);
         let lease = cx.lease_id(ticket.number);
         cx.send(id, Message::Assign { lease, job: self.id, units, parts: parts.clone() });
-        cx.push_chunks(id, ticket.number, self.plan.task.arrays.iter().chain(&parts).flat_map(|array| &array.chunks));
+        let chunks = self.plan.task.arrays.iter().chain(&parts).flat_map(|array| &array.chunks);
+        cx.wish(id, ticket.number, chunks, SHARED_FROM_BYTES);
     }
 
     /// Sends the task, unless the peer knows it.
@@ -129,7 +127,7 @@ impl Job {
         let Some(parts) = &attempt.parts else { return };
         let chunks = self.plan.task.arrays.iter().chain(parts).flat_map(|array| &array.chunks);
         let allowed = MAX_RESENDS + chunks.clone().count() as u32;
-        attempt.resends += u32::from(cx.push_chunks(attempt.peer, lease, chunks));
+        attempt.resends += u32::from(cx.wish(attempt.peer, lease, chunks, SHARED_FROM_BYTES));
         if attempt.resends > allowed {
             self.on_failed(cx, number, lease, PieceError::Cancelled);
         }
@@ -153,7 +151,7 @@ impl Job {
 
         let entry = peer.leases.get_mut(&lease).expect("a running attempt has a lease");
         (entry.is_running, entry.patience) = (false, None);
-        entry.unsent.clear();
+        peer.wishes.remove(&lease);
         let is_small = result.len_bytes <= SMALL_RESULT_BYTES;
         attempt.state = State::Claimed(Claim::new(result.id(), result, Bytes::WithPeer));
         (attempt.answered_at, attempt.busy) = (Some(cx.now), busy);
@@ -372,6 +370,7 @@ fn expect_bytes(cx: &mut Context, attempt: &mut Attempt) {
 fn end_lease(cx: &mut Context, id: PeerId, lease: u64, must_tell: bool) {
     let Some(peer) = cx.peers.get_mut(&id) else { return };
     if peer.leases.remove(&lease).is_some() {
+        peer.wishes.remove(&lease);
         peer.owed.retain(|&(_, owner)| owner != lease);
         cx.hungry.push(id);
         if must_tell {

@@ -8,6 +8,7 @@ mod cost;
 mod cut;
 mod judge;
 mod lease;
+mod locality;
 mod lots;
 mod merge;
 mod piece;
@@ -27,7 +28,7 @@ use tabswarm_protocol::{ErrorCode, JobId, Message, PeerId, SwarmError, message::
 
 pub use self::snapshot::JobSnapshot;
 use self::{audit::Audits, cost::Costs, lots::Lots, piece::Piece, share::Share};
-pub(crate) use self::{lease::PULL_BUDGET_BYTES, piece::Trouble};
+pub(crate) use self::{cost::chunk_bytes, lease::PULL_BUDGET_BYTES, piece::Trouble};
 use crate::{
     Check, JobPlan, PieceOutcome, ShareStatus, VerifyMode, Waiting,
     context::Context,
@@ -55,6 +56,8 @@ pub(crate) struct Job {
     audits: Audits,
     shares: BTreeMap<PeerId, Share>,
     costs: Costs,
+    /// Worked out when the first piece is cut.
+    cells: Option<Vec<locality::Cell>>,
 
     /// The pieces that want a second opinion, by rank and number: from a trusted device, and from anyone.
     reviews: [BTreeSet<(u32, u64)>; 2],
@@ -99,6 +102,7 @@ impl Job {
             audits: Audits::new(if is_sampled(&plan) { plan.verify.rate } else { 0.0 }),
             shares: BTreeMap::new(),
             costs: Costs::new(&plan),
+            cells: None,
             reviews: Default::default(),
             recalled: 0,
             dirty: Vec::new(),

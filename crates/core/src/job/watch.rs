@@ -7,6 +7,7 @@ use tabswarm_protocol::{ChunkRef, ErrorCode, PeerId, SwarmError};
 use super::{
     Job,
     cost::chunk_bytes,
+    locality::MOVE_MARGIN_S,
     piece::{Attempt, Bytes, Piece, Scrutiny, State},
 };
 use crate::{PieceKind, PieceOutcome, SplitSource, Strategy, Waiting, context::Context, peer::Peer};
@@ -94,7 +95,9 @@ impl Job {
                 };
                 let held: Vec<_> = self.workers(cx).map(|peer| (peer.id, held_bytes(peer))).collect();
                 let most = held.iter().map(|&(_, bytes)| bytes).max().unwrap_or(0);
-                held.into_iter().filter(|&(_, bytes)| 2 * bytes >= most).map(|(id, _)| id).collect()
+                // Each holder of a part of a split array has work of its own.
+                let least = if self.plan.splits.is_empty() { most / 2 } else { most.min(1) };
+                held.into_iter().filter(|&(_, bytes)| bytes >= least).map(|(id, _)| id).collect()
             }
             _ => BTreeSet::new(),
         }
@@ -206,7 +209,8 @@ impl Job {
             let bytes = (whole_bytes + part_bytes) as f64 + self.likely_result_bytes(&piece.units);
             let race_s = self.likely_seconds(peer, &piece.units) + peer.transfer_seconds(bytes);
             let margin = piece.awaited().map(|attempt| self.race_margin(attempt, peer.is_local())).max();
-            if left.as_secs_f64() > 2.0 * race_s + margin.unwrap_or_default().as_secs_f64() {
+            let moving_s = if self.has_homes() && part_bytes > 0 && !peer.is_local() { MOVE_MARGIN_S } else { 0.0 };
+            if left.as_secs_f64() > 2.0 * race_s + moving_s + margin.unwrap_or_default().as_secs_f64() {
                 let (_, id) = idle.remove(position);
                 self.lease(cx, number, id, PieceKind::Duplicate);
             }

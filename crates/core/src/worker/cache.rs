@@ -23,6 +23,10 @@ impl Cache {
         self.stored.contains_key(chunk)
     }
 
+    pub fn has_hash(&self, hash: Hash) -> bool {
+        self.stored.range(ChunkRef { hash, len_bytes: 0 }..).next().is_some_and(|(chunk, _)| chunk.hash == hash)
+    }
+
     pub fn hashes(&self) -> Vec<Hash> {
         self.stored.keys().map(|chunk| chunk.hash).collect()
     }

@@ -3,7 +3,7 @@
 use std::{ops::Range, sync::Arc, time::Duration};
 
 use serde::Serialize;
-use tabswarm_protocol::{ArrayRef, ChunkRef, DeviceInfo, Hash, Message, PieceError, SwarmError, Task};
+use tabswarm_protocol::{ArrayRef, ChunkRef, DeviceInfo, Hash, Message, PeerId, PieceError, SwarmError, Task};
 
 #[derive(Debug, Clone)]
 pub struct WorkerOptions {
@@ -11,8 +11,14 @@ pub struct WorkerOptions {
     pub name: String,
     /// The most bytes of inputs that are kept. Results that wait to be pulled may take as much again.
     pub memory_bytes: u64,
+    /// How many pieces it asks for at once, so that the inputs of some arrive while others run.
+    pub max_pieces: u8,
     /// How many pieces are with the device at once, so that it works while one is read back.
     pub max_runs: usize,
+    /// How many large results may wait to be pulled before it starts no more runs.
+    pub max_results: usize,
+    /// Peers with the same one share a host or a LAN, and get inputs from each other first.
+    pub affinity: Option<String>,
     /// The only shaders that may run, by the BLAKE3 hash of their text. The built-in matrix product always may.
     pub allowed_kernels: Option<Vec<Hash>>,
     /// Whether this is the coordinator's own device, which gives its owner's kernels a second chance.
@@ -21,7 +27,16 @@ pub struct WorkerOptions {
 
 impl Default for WorkerOptions {
     fn default() -> Self {
-        Self { name: String::new(), memory_bytes: 1 << 30, max_runs: 2, allowed_kernels: None, is_local: false }
+        Self {
+            name: String::new(),
+            memory_bytes: 1 << 30,
+            max_pieces: 6,
+            max_runs: 2,
+            max_results: 32,
+            affinity: None,
+            allowed_kernels: None,
+            is_local: false,
+        }
     }
 }
 
@@ -35,8 +50,11 @@ pub enum WorkerEvent {
     Unlinked,
     /// Any decoded message but a chunk.
     Received(Message),
-    /// A chunk from the coordinator is now in the store. Every one is taken, and released at once if unwanted.
+    /// A chunk from the coordinator or a peer is now in the store. Every one is taken, and released at once if unwanted.
     ChunkStored(ChunkRef),
+    /// One of these two answers each [`WorkerAction::Meet`]. The second also comes when such a link ends.
+    PeerLinked(PeerId),
+    PeerUnlinked(PeerId),
     DeviceOpened(DeviceInfo),
     /// The runs that it had must still be finished, with [`PieceError::Device`].
     DeviceLost,
@@ -76,6 +94,13 @@ pub enum WorkerAction {
     /// As a [`Message::Chunk`]. It is in the store when this is polled; the next action may release it.
     SendChunk(Hash),
     ReleaseChunk(Hash),
+    /// Open a link to another worker, which is told the same.
+    Meet(PeerId),
+    /// As `SendChunk`, over such a link.
+    SendChunkTo {
+        peer: PeerId,
+        hash: Hash,
+    },
     Run(Run),
     /// Finish this run as soon as can be.
     CancelRun(RunId),

@@ -2,12 +2,13 @@
 
 mod cache;
 mod interface;
+mod keeping;
 mod tasks;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use tabswarm_protocol::{
-    ArrayRef, ChunkRef, DeviceInfo, ErrorCode, JobId, LeaseId, Message, PieceError, SwarmError,
+    ArrayRef, ChunkRef, DeviceInfo, ErrorCode, Hash, JobId, LeaseId, Message, PeerId, PieceError, SwarmError,
     limits::MAX_NAME_BYTES,
     message::{MAX_ERROR_BYTES, MAX_LEASES, MAX_TASKS, SMALL_RESULT_BYTES, clip},
 };
@@ -29,6 +30,12 @@ pub struct Worker {
     is_paused: bool,
     tasks: Tasks,
     cache: Cache,
+    /// The chunks of placed arrays, which stay pinned.
+    kept: BTreeMap<u64, BTreeSet<ChunkRef>>,
+    /// The workers that it was told to meet, and whether each link is open.
+    neighbours: BTreeMap<PeerId, bool>,
+    /// Chunks to send over links that are not open yet.
+    early_forwards: Vec<(PeerId, Hash)>,
     /// Pieces that wait for their inputs or for the device, in the order that they came.
     waiting: Vec<Piece>,
     running: Vec<Piece>,
@@ -62,7 +69,8 @@ struct Piece {
 impl Worker {
     pub fn new(mut options: WorkerOptions) -> Self {
         options.name = clip(options.name, MAX_NAME_BYTES);
-        options.max_runs = options.max_runs.max(1);
+        options.affinity = options.affinity.map(|affinity| clip(affinity, MAX_NAME_BYTES));
+        (options.max_runs, options.max_results) = (options.max_runs.max(1), options.max_results.max(1));
         Self {
             options,
             link: Link::None,
@@ -71,6 +79,9 @@ impl Worker {
             is_paused: false,
             tasks: Tasks::default(),
             cache: Cache::default(),
+            kept: BTreeMap::new(),
+            neighbours: BTreeMap::new(),
+            early_forwards: Vec::new(),
             waiting: Vec::new(),
             running: Vec::new(),
             results: BTreeMap::new(),
@@ -92,11 +103,15 @@ impl Worker {
                     is_paused: self.is_paused,
                     memory_bytes: self.options.memory_bytes,
                     cached: self.cache.hashes(),
+                    max_pieces: self.options.max_pieces,
+                    affinity: self.options.affinity.clone(),
                 });
             }
             WorkerEvent::Unlinked => self.unlink(),
             WorkerEvent::Received(message) => self.on_message(message),
             WorkerEvent::ChunkStored(chunk) => self.on_chunk(chunk),
+            WorkerEvent::PeerLinked(peer) => self.on_peer_link(peer, true),
+            WorkerEvent::PeerUnlinked(peer) => self.on_peer_link(peer, false),
             WorkerEvent::DeviceOpened(device) => {
                 let [adapter, vendor] = [device.adapter, device.vendor].map(|name| clip(name, MAX_NAME_BYTES));
                 let gflops = if device.gflops.is_finite() { device.gflops.max(0.0) } else { 0.0 };
@@ -161,6 +176,10 @@ impl Worker {
             }
             Message::Cancel(lease) => self.cancel(|id, _| id == lease),
             Message::Forget(job) => self.forget(job),
+            Message::Keep { id, chunks } => self.keep(id, chunks),
+            Message::Release(id) => self.stop_keeping(id),
+            Message::Meet(peer) => self.meet(peer),
+            Message::Forward { to, hash } => self.forward(to, hash),
             _ => self.leave_over("sent a message out of turn"),
         }
     }
@@ -177,16 +196,16 @@ impl Worker {
         let (needed_bytes, limit_bytes) = (total_bytes(inputs.iter()), self.options.memory_bytes);
         self.last_run += 1;
         let run = Run { id: RunId(self.last_run), task: known.task.clone(), units, parts };
-        if needed_bytes > limit_bytes {
+        if self.cache.pin(&inputs, limit_bytes) {
+            self.waiting.push(Piece { lease: Some(lease), job, run, inputs, opening: 0 });
+        } else if needed_bytes <= limit_bytes && self.pieces().next().is_some() {
+            self.decline(lease, PieceError::Cancelled);
+        } else {
             let message = format!(
-                "a piece needs {needed_bytes} bytes of inputs and a volunteer offers {limit_bytes}; wrap large inputs \
-                 in `split()`"
+                "a piece needs {needed_bytes} bytes of inputs, and a volunteer offers {limit_bytes} for those and \
+                 stored arrays; wrap large inputs in `split()`, or release some arrays"
             );
             self.decline(lease, PieceError::Refused(SwarmError::new(ErrorCode::NoCapablePeer, message)));
-        } else if self.cache.pin(&inputs, limit_bytes) {
-            self.waiting.push(Piece { lease: Some(lease), job, run, inputs, opening: 0 });
-        } else {
-            self.decline(lease, PieceError::Cancelled);
         }
     }
 
@@ -212,7 +231,9 @@ impl Worker {
                 _ => Some(PieceError::Cancelled),
             };
             let result_bytes: u64 = self.results.values().map(|(_, result)| result.len_bytes).sum();
-            let has_room = self.running.len() < self.options.max_runs && result_bytes <= self.options.memory_bytes;
+            let has_room = self.running.len() < self.options.max_runs
+                && self.results.len() < self.options.max_results
+                && result_bytes <= self.options.memory_bytes;
             if let Some((error, lease)) = error.zip(piece.lease) {
                 self.cancel(|id, _| id == lease);
                 self.decline(lease, error);
@@ -279,6 +300,7 @@ impl Worker {
 
     fn unlink(&mut self) {
         self.link = Link::None;
+        std::mem::take(&mut self.kept).values().for_each(|chunks| self.cache.unpin(chunks));
         while let Some((&job, _)) = self.tasks.known.first_key_value() {
             self.forget(job);
         }

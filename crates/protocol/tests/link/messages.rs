@@ -29,6 +29,8 @@ pub fn examples() -> Vec<Message> {
             is_paused: false,
             memory_bytes: 1 << 30,
             cached: vec![hash],
+            max_pieces: 6,
+            affinity: Some("lab".into()),
         },
         Message::Device(device),
         Message::Paused(true),
@@ -48,6 +50,12 @@ pub fn examples() -> Vec<Message> {
         Message::Cancel(lease),
         Message::Forget(job),
         Message::Ping,
+        Message::Keep { id: 5, chunks: array.chunks.clone() },
+        Message::Kept { id: 5, has_room: true },
+        Message::Release(5),
+        Message::Meet(PeerId([7; 32])),
+        Message::Met { peer: PeerId([7; 32]), is_linked: true },
+        Message::Forward { to: PeerId([7; 32]), hash },
     ]
 }
 

@@ -45,9 +45,13 @@ fn work_from_before_a_restart_is_undone_when_its_peer_is_caught() {
 fn the_first_version_still_resumes() {
     use tabswarm_core::Action;
     let snapshot = JobSnapshot::decode(FIRST_VERSION).unwrap();
-    assert!(matches!(resume(small(), snapshot.clone()), Action::Progress { progress, .. } if progress.done_items == 20));
+    assert!(
+        matches!(resume(small(), snapshot.clone()), Action::Progress { progress, .. } if progress.done_items == 20)
+    );
     let mismatched = resume(job(61, 30.0), snapshot);
-    assert!(matches!(mismatched, Action::JobEnded { result: Err(error), .. } if error.code == ErrorCode::InvalidCheckpoint));
+    assert!(
+        matches!(mismatched, Action::JobEnded { result: Err(error), .. } if error.code == ErrorCode::InvalidCheckpoint)
+    );
 }
 
 #[test]

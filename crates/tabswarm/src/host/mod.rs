@@ -301,6 +301,7 @@ impl Host {
                 self.node.disconnect(peer, Farewell { reason, is_final: false });
             }
             Action::PeersChanged => self.announce_change(),
+            Action::Placed { .. } | Action::PeerConvicted { .. } => {}
             Action::MakeParts { ticket, job, spans } => self.make_parts(ticket, job, spans),
             Action::Check { ticket, job, units, result } => self.check(ticket, job, units, &result),
             Action::Compare { ticket, job, units, reference, result } => {
