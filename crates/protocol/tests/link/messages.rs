@@ -43,7 +43,7 @@ pub fn examples() -> Vec<Message> {
         Message::Welcome { name: "club".into() },
         Message::Dismiss(error),
         Message::Rejected,
-        task(Work::Matmul(MatmulTask { m: 300, k: 64, n: 1 })),
+        task(Work::Matmul(MatmulTask { m: 300, k: 64, n: 1, is_f16: false })),
         task(Work::Shader(shader())),
         Message::Assign { lease, job, units: 2..1000, parts: vec![array.clone()] },
         Message::Pull(lease),
