@@ -1,5 +1,6 @@
 /** What can be bound to a shader's variables. */
 
+import type { StoredArray } from "./stored-array.js";
 import type { Tolerance } from "./types.js";
 
 /** Laid out by WGSL's rules for the variable's type. */
@@ -38,6 +39,8 @@ export interface OutputOptions {
   merge?: "sum" | "sum64" | "min" | "max" | "and" | "or" | "xor";
   /** The atomic words hold floats. */
   as?: "f32";
+  /** It stays in the swarm, as a `StoredArray`. */
+  keep?: boolean;
   tolerance?: Tolerance;
 }
 
@@ -82,7 +85,7 @@ export class Descriptor<Result = never> {
   ) {}
 }
 
-export type Binding = Value | RawBytes | Descriptor<unknown>;
+export type Binding = Value | RawBytes | StoredArray | Descriptor<unknown>;
 
 /** A job's outputs by name: typed arrays, or the records of an `append`. */
 export type Outputs = Record<string, TypedArray | Value[]>;
@@ -95,12 +98,14 @@ export type OutputsOf<B> = string extends keyof B
   : { [Name in keyof B as [ResultOf<B[Name]>] extends [never] ? never : Name]: ResultOf<B[Name]> };
 
 /** An input of which each peer gets only its items' part. The shader keeps its global indices. */
-export function split(source: RawBytes | MakePart, options: SplitOptions = {}): Descriptor {
+export function split(source: RawBytes | StoredArray | MakePart, options: SplitOptions = {}): Descriptor {
   return new Descriptor("split", options, source);
 }
 
+/** An output that stays in the swarm. `job.kept` gives it to later jobs at once. */
+export function output(contents: number | TypedArray | StoredArray, options: OutputOptions & { keep: true }): Descriptor<StoredArray>;
 /** An output that starts with the given contents, and comes back as the same kind of array. */
-export function output<T extends TypedArray>(initial: T, options?: OutputOptions): Descriptor<T>;
+export function output<T extends TypedArray>(initial: T | StoredArray<T>, options?: OutputOptions): Descriptor<T>;
 /** An exact sum of `length` atomics. */
 export function output(
   length: number,
@@ -111,7 +116,7 @@ export function output(
   length: number,
   options?: OutputOptions,
 ): Descriptor<Exclude<TypedArray, BigUint64Array | BigInt64Array>>;
-export function output(contents: number | TypedArray, options: OutputOptions = {}): Descriptor<TypedArray> {
+export function output(contents: number | TypedArray | StoredArray, options: OutputOptions = {}): Descriptor<TypedArray | StoredArray> {
   return new Descriptor("output", options, contents);
 }
 

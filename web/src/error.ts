@@ -27,6 +27,7 @@ export type ErrorCode =
   | "invalid-checkpoint"
   | "storage-failed"
   | "invalid-file"
+  | "array-gone"
   | "internal";
 
 /** Its code is stable. Its message names the cause and the next step, and may change. */

@@ -1,7 +1,7 @@
 /** Questions that need no swarm. */
 
 import type { Reflection } from "./reflection.js";
-import type { Invitation, RunOptions, Support } from "./types.js";
+import type { Invitation, Shader, Support } from "./types.js";
 import { loadWasm } from "./wasm.js";
 
 /** Whether this tab can lend a GPU, and if not, why and what to do. It loads the wasm, so a later join is quick. */
@@ -19,13 +19,11 @@ export async function readInvitation(joinUrl: string): Promise<Invitation> {
 }
 
 /** A shader's entry points, bindings and overrides. Rejects with `invalid-shader`, at its line and column. */
-export async function reflect(
-  shader: Pick<RunOptions, "wgsl" | "entry" | "constants" | "library">,
-): Promise<Reflection> {
+export async function reflect(shader: Shader): Promise<Reflection> {
   return (await loadWasm()).reflect(shader);
 }
 
 /** What a volunteer lists in `kernels` to allow this shader. */
-export async function kernelHash(wgsl: string, options: Pick<RunOptions, "library"> = {}): Promise<string> {
+export async function kernelHash(wgsl: string, options: Pick<Shader, "library"> = {}): Promise<string> {
   return (await loadWasm()).kernelHash(String(wgsl), options.library === true);
 }

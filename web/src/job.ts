@@ -2,6 +2,7 @@ import type { JobHandle } from "../generated/tabswarm-browser.js";
 import type { Outputs } from "./bindings.js";
 import { SwarmError } from "./error.js";
 import { Emitter, onAbort } from "./events.js";
+import type { StoredArray } from "./stored-array.js";
 import type { JobOptions, JobResult, Piece, Progress } from "./types.js";
 
 export interface JobEvents {
@@ -20,6 +21,7 @@ export class Job<O = Outputs> extends Emitter<JobEvents> {
   readonly result: Promise<JobResult<O>>;
   #progress: Progress = { fraction: 0, doneItems: 0, totalItems: 0, waiting: null };
   #handle: JobHandle | undefined;
+  readonly #kept: Map<string, StoredArray>;
 
   /** @internal */
   constructor(submit: (notify: (notice: Notice) => void) => JobHandle, options: JobOptions | undefined) {
@@ -30,6 +32,7 @@ export class Job<O = Outputs> extends Emitter<JobEvents> {
     });
     this.#handle = handle;
     this.id = handle.id;
+    this.#kept = new Map(Object.entries(handle.kept()));
     this.name = options?.name ?? "";
     const stopListening = onAbort(options?.signal, (reason) => this.abort(reason));
     this.result = handle.result().finally(() => {
@@ -53,6 +56,13 @@ export class Job<O = Outputs> extends Emitter<JobEvents> {
     const { outputs } = await this.result;
     if (Object.hasOwn(outputs as object, name)) return outputs[name];
     throw new SwarmError("invalid-argument", `the job has no output \`${name}\`; use a name from its bindings`);
+  }
+
+  /** An output with `keep`, even before it is made. A job that binds it waits for this one, and fails if this one does. */
+  kept(name: keyof O & string): StoredArray {
+    const array = this.#kept.get(name);
+    if (!array) throw new SwarmError("invalid-argument", `the job does not keep \`${name}\`; give that output \`keep: true\``);
+    return array;
   }
 
   /** Stops the job, and those that come after it. Its checkpoint stays. */

@@ -1,14 +1,30 @@
 import type { JobHandle, SwarmHandle } from "../generated/tabswarm-browser.js";
-import type { Binding, OutputsOf } from "./bindings.js";
+import type { Binding, OutputsOf, TypedArray } from "./bindings.js";
 import { abortable, Emitter, onAbort } from "./events.js";
 import { Job, type Notice } from "./job.js";
-import type { JobOptions, Matrix, Peer, RunOptions, SwarmOptions, SwarmStats } from "./types.js";
+import type { JobOptions, Matrix, Peer, Reduction, RunOptions, Shader, SwarmOptions, SwarmStats } from "./types.js";
+import { reflect } from "./inspect.js";
+import type { Reflection } from "./reflection.js";
+import type { StoredArray } from "./stored-array.js";
+import { Trainer } from "./trainer.js";
 import { loadWasm } from "./wasm.js";
 
 export interface SwarmEvents {
   /** A peer came, went or changed its standing, or the server was lost or found. */
   peerschange: Event;
 }
+
+/** A shader that is known to compile. */
+export interface Kernel {
+  readonly reflection: Reflection;
+  run<B extends Record<string, Binding>>(options: Omit<RunOptions<B>, keyof Shader>): Job<OutputsOf<B>>;
+}
+
+/** The peers that end up with an array. It defaults to every volunteer that is ready. */
+type Among = { peers?: readonly string[] };
+/** The peer that ends up with an array. Without one it stays with the coordinator. */
+type On = { on?: string };
+type Reducible = Float32Array | Int32Array | Uint32Array;
 
 /** An open swarm must not be collected, even if the app has let go of it. */
 const openSwarms = new Set<Swarm>();
@@ -65,6 +81,11 @@ export class Swarm extends Emitter<SwarmEvents> {
     return this.#handle.stats();
   }
 
+  /** How large arrays travel between two volunteers. It is "untried" until one has needed the other's data. */
+  route(peerId: string, otherId: string): "direct" | "coordinator" | "untried" {
+    return this.#handle.route(peerId, otherId);
+  }
+
   /** Resolves once `count` admitted volunteers have a GPU ready. */
   waitForPeers(count: number, options: { signal?: AbortSignal } = {}): Promise<void> {
     return abortable(this.#handle.waitForPeers(count), options.signal);
@@ -94,6 +115,56 @@ export class Swarm extends Emitter<SwarmEvents> {
   /** Multiplies `a` by `b`. Every tile from a volunteer is checked by Freivalds' test. */
   matmul(a: Matrix, b: Matrix, options?: JobOptions): Job<{ product: Float32Array }> {
     return this.#submit(options, (plain, notify) => this.#handle.matmul(a, b, plain, notify));
+  }
+
+  /** Checks a shader once, for running many times. Peers keep the pipelines of kernels that they have run. */
+  async compile(shader: Shader): Promise<Kernel> {
+    const fixed = structuredClone(shader);
+    return { reflection: await reflect(fixed), run: (options) => this.run({ ...options, ...fixed }) };
+  }
+
+  /** Keeps a copy of `data` in the swarm, and on the peers `on`. Others fetch what their pieces need, and cache it. */
+  store<T extends TypedArray>(data: T, options?: { on?: string | readonly string[] }): Promise<StoredArray<T>> {
+    return this.#handle.store(data, options);
+  }
+
+  /** A copy on each peer. They pass it on among themselves where they can link. */
+  broadcast<T extends TypedArray>(array: StoredArray<T>, options?: Among): Promise<StoredArray<T>> {
+    return this.#handle.broadcast(array, options);
+  }
+
+  copy<T extends TypedArray>(array: StoredArray<T>, peerId: string): Promise<StoredArray<T>> {
+    return this.#handle.copy(array, peerId);
+  }
+
+  /** One part on each peer, in order. The first parts are one element longer where the length is uneven. */
+  scatter<T extends TypedArray>(array: StoredArray<T>, options?: Among): Promise<StoredArray<T>[]> {
+    return this.#handle.scatter(array, options);
+  }
+
+  /** The arrays one after the other. */
+  gather<T extends TypedArray>(arrays: readonly StoredArray<T>[], options?: On): Promise<StoredArray<T>> {
+    return this.#handle.gather(arrays, options);
+  }
+
+  /** `gather`, onto each peer. */
+  allGather<T extends TypedArray>(arrays: readonly StoredArray<T>[], options?: Among): Promise<StoredArray<T>> {
+    return this.#handle.allGather(arrays, options);
+  }
+
+  /** The arrays combined element by element. The arithmetic is a job, audited like any other. */
+  reduce<T extends Reducible>(arrays: readonly StoredArray<T>[], operation: Reduction, options?: On): Promise<StoredArray<T>> {
+    return this.#handle.reduce(arrays, operation, options);
+  }
+
+  /** `reduce`, onto each peer. */
+  allReduce<T extends Reducible>(arrays: readonly StoredArray<T>[], operation: Reduction, options?: Among): Promise<StoredArray<T>> {
+    return this.#handle.allReduce(arrays, operation, options);
+  }
+
+  /** Starts training from `parameters`. Each name in `state` is an array as long, of zeros, for the update's kernel. */
+  async dataParallel(parameters: Float32Array, options?: { state?: readonly string[] }): Promise<Trainer> {
+    return new Trainer(await this.#handle.dataParallel(parameters, options));
   }
 
   /** The unfinished job with this id. */

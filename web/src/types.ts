@@ -1,6 +1,7 @@
 /** The plain data that goes into and comes out of the API. */
 
 import type { Binding, Outputs } from "./bindings.js";
+import type { StoredArray } from "./stored-array.js";
 
 export interface SwarmOptions {
   /** The address of a `tabswarm-server`. Defaults to this page's origin. */
@@ -13,6 +14,8 @@ export interface SwarmOptions {
   admit?: "link" | "approve" | readonly string[];
   /** Peer ids whose devices may audit and settle disputes, beside this tab's. */
   trusted?: readonly string[];
+  /** With `false`, volunteers never pass data to each other, and so never learn each other's addresses. */
+  peerTransfer?: boolean;
   /** The most volunteers at once. */
   maxPeers?: number;
   /** Shown to volunteers, in the join link and once they have joined. */
@@ -40,6 +43,11 @@ export interface Peer {
   /** "pending" waits for approval, "stalled" has missed a deadline, and "rejected" was proved wrong. */
   status: "pending" | "idle" | "working" | "paused" | "no-device" | "stalled" | "rejected";
   isTrusted: boolean;
+  /** The pieces that it holds and has not answered. */
+  queuedPieces: number;
+  /** How long it has been linked, over all its links. */
+  linkedMs: number;
+  affinity: string | null;
   history: History;
 }
 
@@ -54,8 +62,14 @@ export interface History {
   busyMs: number;
   /** From assignment to answer. */
   meanPieceMs: number;
-  /** Of inputs sent to it. */
+  /** Of inputs that the coordinator sent it. */
   sentBytes: number;
+  /** Of inputs that other volunteers sent it. */
+  fromPeersBytes: number;
+  /** How long chunks were on their way to or from it. */
+  transferMs: number;
+  /** The part of that in which it also had a piece to work on. */
+  overlappedMs: number;
   /** Of results received from it. */
   receivedBytes: number;
 }
@@ -64,9 +78,30 @@ export interface SwarmStats {
   /** Whether the signaling server is reachable. Running links do not need it. */
   isOnline: boolean;
   jobs: { queued: number; running: number; done: number; failed: number };
+  /** Of all messages between the coordinator and volunteers. */
   bytesSent: number;
   bytesReceived: number;
-  peers: Peer[];
+  /** Over the devices that are linked now, this tab's included. */
+  total: Activity;
+  peers: (Peer & { activity: Activity })[];
+}
+
+/** Measured by the coordinator, over the time that the peers have been linked. */
+export interface Activity {
+  /** Pieces in hand, answered and failed. */
+  queued: number;
+  done: number;
+  failed: number;
+  /** From a piece's assignment to its answer. */
+  latencyMs: number;
+  itemsPerSecond: number;
+  /** The part of the time that the GPUs worked, by the peers' account and capped by what the coordinator saw. */
+  utilisation: number;
+  bytesFromCoordinator: number;
+  bytesFromPeers: number;
+  resultBytes: number;
+  /** The part of the transfers' time in which there was also a piece to work on. */
+  transferOverlap: number;
 }
 
 /** A value is close if it differs from the trusted `t` by at most `abs + rel * |t|`. */
@@ -118,20 +153,23 @@ export interface JobOptions {
   signal?: AbortSignal;
 }
 
-export interface RunOptions<B extends Record<string, Binding> = Record<string, Binding>> extends JobOptions {
+export interface Shader {
   wgsl: string;
   /** Needed when the shader has several compute entry points. */
   entry?: string;
   /** Values for `override` declarations. */
   constants?: Record<string, number | boolean>;
+  /** Adds tabswarm's WGSL functions for random numbers and 64-bit integers. */
+  library?: boolean;
+}
+
+export interface RunOptions<B extends Record<string, Binding> = Record<string, Binding>> extends Shader, JobOptions {
   /** The grid in invocations. It is rounded up to whole workgroups, and the surplus invocations run. */
   items?: number | readonly number[];
   /** The grid in workgroups, instead of `items`. */
   workgroups?: number | readonly number[];
   /** By WGSL variable name. */
   bindings?: B;
-  /** Adds tabswarm's WGSL functions for random numbers and 64-bit integers. */
-  library?: boolean;
   verify?: VerifyMode | VerifyOptions;
   maxPieceWorkgroups?: number;
 }
@@ -139,9 +177,12 @@ export interface RunOptions<B extends Record<string, Binding> = Record<string, B
 /** Row-major. */
 export interface Matrix {
   /** Two `Float16Array`s take half the bytes to send. The sums and the product are f32 either way. */
-  data: Float32Array | (ArrayBufferView & { readonly [Symbol.toStringTag]: "Float16Array" });
+  data: Float32Array | StoredArray<Float32Array> | (ArrayBufferView & { readonly [Symbol.toStringTag]: "Float16Array" });
   shape: readonly [rows: number, columns: number];
 }
+
+/** Of integers, sums and products wrap, and a mean is exact and rounded down. */
+export type Reduction = "sum" | "product" | "min" | "max" | "mean";
 
 export interface PeerReport {
   id: string;
@@ -228,6 +269,10 @@ export interface VolunteerOptions {
   dataLimitBytes?: number;
   /** Runs only kernels with these hashes, as `kernelHash` gives them. */
   kernels?: readonly string[];
+  /** Volunteers that give the same one, such as the name of a lab, get their data from each other first. */
+  affinity?: string;
+  /** The most pieces that may be arriving (4), with the GPU (2), and waiting to send a large result (32). */
+  depths?: { download?: number; compute?: number; upload?: number };
   /** Aborts the joining, or leaves later. */
   signal?: AbortSignal;
 }

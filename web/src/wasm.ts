@@ -3,6 +3,7 @@
 import init, * as wasm from "../generated/tabswarm-browser.js";
 import { Descriptor } from "./bindings.js";
 import { SwarmError } from "./error.js";
+import { StoredArray } from "./stored-array.js";
 
 let loading: Promise<typeof wasm> | undefined;
 
@@ -15,7 +16,7 @@ export function loadWasm(): Promise<typeof wasm> {
   }
   loading ??= init().then(
     () => {
-      wasm.configure(SwarmError, Descriptor);
+      wasm.configure({ SwarmError, Descriptor, StoredArray });
       return wasm;
     },
     (cause: unknown) => {

@@ -1,7 +1,7 @@
 //! Reading options from JavaScript objects, with errors that name the field.
 
 use js_sys::{Array, ArrayBuffer, Function, Object};
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use tabswarm::SwarmError;
 use wasm_bindgen::prelude::*;
@@ -71,12 +71,28 @@ impl Fields {
     }
 }
 
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "give one, or a list of them")]
+pub enum OneOrMore<T> {
+    One(T),
+    More(Vec<T>),
+}
+
+impl<T> OneOrMore<T> {
+    pub fn into_vec(self) -> Vec<T> {
+        match self {
+            Self::One(one) => vec![one],
+            Self::More(more) => more,
+        }
+    }
+}
+
 pub fn parse<T: DeserializeOwned>(what: &str, value: &JsValue) -> Result<T, SwarmError> {
     let parsed = to_json(value, 0).and_then(|json| serde_json::from_value(json).map_err(|error| error.to_string()));
     parsed.map_err(|problem| invalid(format!("{what} is wrong: {problem}")))
 }
 
-fn entries(object: &JsValue) -> impl Iterator<Item = (String, JsValue)> + use<> {
+pub fn entries(object: &JsValue) -> impl Iterator<Item = (String, JsValue)> + use<> {
     let names = if object.is_object() { Object::keys(object.unchecked_ref::<Object>()) } else { Array::new() };
     let object = object.clone();
     names.into_iter().filter_map(|name| name.as_string()).filter_map(move |name| {

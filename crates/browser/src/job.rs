@@ -2,13 +2,16 @@
 
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
 
-use js_sys::{Array, ArrayBuffer, Function, Promise, Reflect};
+use js_sys::{Array, ArrayBuffer, Function, Promise};
 use serde_json::json;
-use tabswarm::{Element, ErrorCode, Job, JobEvent, Output, Outputs, SwarmError};
+use tabswarm::{ErrorCode, Job, JobEvent, JobResult, Output, Outputs, SwarmError};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::{JsFuture, future_to_promise};
 
-use crate::js::{self, JsResult, get, to_error, to_js};
+use crate::{
+    array,
+    js::{self, JsResult, get, to_error, to_js},
+};
 
 #[wasm_bindgen]
 pub struct JobHandle {
@@ -25,10 +28,11 @@ impl JobHandle {
 
     pub fn result(&self) -> Promise {
         let (job, context) = (self.job.clone(), self.context.clone());
-        future_to_promise(async move {
-            let result = context.or_throw(job.result().await)?;
-            Ok(js::object([("outputs", context.present_all(&result.outputs).await), ("report", to_js(&result.report))]))
-        })
+        future_to_promise(async move { context.present_result(job.result().await).await })
+    }
+
+    pub fn kept(&self) -> JsValue {
+        js::object(self.job.all_kept().map(|(name, kept)| (name, array::wrap(kept.clone()))))
     }
 
     pub fn read(&self, name: String) -> Promise {
@@ -71,6 +75,11 @@ impl JobContext {
         }
     }
 
+    pub async fn present_result(&self, result: Result<JobResult, SwarmError>) -> JsResult {
+        let result = self.or_throw(result)?;
+        Ok(js::object([("outputs", self.present_all(&result.outputs).await), ("report", to_js(&result.report))]))
+    }
+
     pub async fn present_all(&self, outputs: &Outputs) -> JsValue {
         let mut presented = Vec::new();
         for (name, output) in outputs {
@@ -89,24 +98,14 @@ impl JobContext {
     }
 
     async fn present(&self, name: &str, output: &Output) -> JsValue {
-        let (element, bytes) = match output {
-            Output::Array { element, bytes } => (element, bytes),
-            Output::Records(records) => return to_js(records),
-        };
-        let usual = match element {
-            Element::U8 => "Uint8Array",
-            Element::U32 => "Uint32Array",
-            Element::I32 => "Int32Array",
-            Element::U64 => "BigUint64Array",
-            Element::I64 => "BigInt64Array",
-            // Not every browser has Float16Array, and a result's type should not depend on the browser.
-            Element::F16 => "Uint16Array",
-            Element::F32 => "Float32Array",
-        };
-        let given = self.0.borrow().classes.get(name).cloned();
-        let class = given.unwrap_or_else(|| get(&js_sys::global(), usual).unchecked_into());
-        let copy = js::copy_out(bytes).await;
-        Reflect::construct(&class, &Array::of1(&copy.buffer())).unwrap_or_else(|_| copy.into())
+        match output {
+            Output::Array { element, bytes } => {
+                let given = self.0.borrow().classes.get(name).cloned();
+                js::typed_array(&given.unwrap_or_else(|| array::class_of(*element)), bytes).await
+            }
+            Output::Records(records) => to_js(records),
+            Output::Kept(array) => array::wrap(array.clone()),
+        }
     }
 
     fn or_throw<T>(&self, result: Result<T, SwarmError>) -> JsResult<T> {

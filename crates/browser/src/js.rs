@@ -1,6 +1,6 @@
 //! Errors, bytes and plain data across the boundary.
 
-use std::{cell::OnceCell, sync::Arc};
+use std::{cell::RefCell, sync::Arc};
 
 use bytes::Bytes;
 use js_sys::{Array, ArrayBuffer, Function, Object, Reflect, SharedArrayBuffer, Uint8Array};
@@ -15,17 +15,24 @@ pub type JsResult<T = JsValue> = Result<T, JsValue>;
 const COPY_STEP_BYTES: usize = 4 << 20;
 
 thread_local! {
-    /// `SwarmError` and `Descriptor`.
-    static CLASSES: OnceCell<(Function, Function)> = const { OnceCell::new() };
+    /// The package's classes, by name.
+    static CLASSES: RefCell<JsValue> = const { RefCell::new(JsValue::UNDEFINED) };
 }
 
-pub fn set_classes(error: Function, descriptor: Function) {
-    CLASSES.with(|classes| classes.set((error, descriptor)).ok());
+pub fn set_classes(classes: JsValue) {
+    CLASSES.set(classes);
 }
 
-pub fn is_descriptor(value: &JsValue) -> bool {
-    let prototype = CLASSES.with(|classes| classes.get().map(|(_, descriptor)| get(descriptor, "prototype")));
-    prototype.is_some_and(|prototype| prototype.unchecked_ref::<Object>().is_prototype_of(value))
+pub fn is_instance(value: &JsValue, class: &str) -> bool {
+    CLASSES
+        .with_borrow(|classes| get(&get(classes, class), "prototype"))
+        .unchecked_ref::<Object>()
+        .is_prototype_of(value)
+}
+
+pub fn construct(class: &str, arguments: &Array) -> JsValue {
+    let class: Function = CLASSES.with_borrow(|classes| get(classes, class)).unchecked_into();
+    Reflect::construct(&class, arguments).unwrap_or_else(|error| error)
 }
 
 pub trait OrThrow<T> {
@@ -45,8 +52,7 @@ pub fn to_error(error: &SwarmError) -> JsValue {
         &error.message.as_str().into(),
         &position.map(|at| to_js(&at)).unwrap_or_default(),
     );
-    let made = CLASSES.with(|classes| Reflect::construct(&classes.get()?.0, &arguments).ok());
-    made.unwrap_or_else(|| js_sys::Error::new(&error.message).into())
+    construct("SwarmError", &arguments)
 }
 
 pub fn invalid(message: impl Into<String>) -> SwarmError {
@@ -102,6 +108,12 @@ pub async fn copy_out(bytes: &[u8]) -> Uint8Array {
         array.subarray(start as u32, (start + step.len()) as u32).copy_from(step);
     }
     array
+}
+
+/// A copy of `bytes` as an array of `class`, or as bytes if they are not a whole number of its elements.
+pub async fn typed_array(class: &Function, bytes: &[u8]) -> JsValue {
+    let copy = copy_out(bytes).await;
+    Reflect::construct(class, &Array::of1(&copy.buffer())).unwrap_or_else(|_| copy.into())
 }
 
 /// Calls `function` with what `convert` makes of each event.

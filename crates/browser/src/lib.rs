@@ -4,15 +4,16 @@
 
 #![cfg(target_arch = "wasm32")]
 
+mod array;
 mod fields;
 mod job;
 mod js;
 mod request;
 mod store;
 mod swarm;
+mod training;
 mod volunteer;
 
-use js_sys::Function;
 use serde_json::json;
 use tabswarm::{Hash, JoinLink, kernel::Shader, store::checkpoint};
 use wasm_bindgen::prelude::*;
@@ -23,10 +24,10 @@ use crate::{
     store::BrowserStore,
 };
 
-/// Must come first. The classes are the package's `SwarmError` and `Descriptor`.
+/// Must come first. `classes` holds the package's `SwarmError`, `Descriptor` and `StoredArray`.
 #[wasm_bindgen]
-pub fn configure(error_class: Function, descriptor_class: Function) {
-    js::set_classes(error_class, descriptor_class);
+pub fn configure(classes: JsValue) {
+    js::set_classes(classes);
     js::report_to_console();
 }
 

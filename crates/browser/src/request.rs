@@ -1,19 +1,21 @@
 //! The arguments of `swarm.run` and `swarm.matmul`.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
+use bytes::Bytes;
 use futures::FutureExt;
-use js_sys::{Array, Float32Array, Function};
+use js_sys::{Array, Function};
 use send_wrapper::SendWrapper;
 use serde::Deserialize;
 use tabswarm::{
-    AddressMode, ErrorCode, JobOptions, MakePart, Matrix, PieceOutputs, Run, SamplerSpec, SwarmError,
+    AddressMode, Element, ErrorCode, JobOptions, MakePart, Matrix, Operand, PieceOutputs, Run, SamplerSpec, SwarmError,
     kernel::{Append, Bind, Data, Extent, Output, Shader, Start, Texture},
 };
 use wasm_bindgen::prelude::*;
 
 use crate::{
-    fields::{Fields, parse},
+    array,
+    fields::{Fields, OneOrMore, entries, parse},
     job::JobContext,
     js::{self, get, invalid, to_js},
 };
@@ -45,6 +47,7 @@ pub fn run(options: &JsValue, context: &JobContext) -> Result<Run, SwarmError> {
     }
     let bindings = Fields::new("`bindings`", &fields.raw("bindings").unwrap_or_default())?;
     run.options = job_options(fields)?;
+    run.kept = kept(options);
     for (name, value) in bindings.entries() {
         let bind = binding(&mut run, &name, &value, context).map_err(|error| match error.code {
             ErrorCode::InvalidArgument => SwarmError::new(ErrorCode::InvalidBinding, error.message),
@@ -55,17 +58,24 @@ pub fn run(options: &JsValue, context: &JobContext) -> Result<Run, SwarmError> {
     Ok(run)
 }
 
-pub fn matrix(name: &str, matrix: &JsValue) -> Result<Matrix, SwarmError> {
+/// The outputs that a job keeps. It cannot fail, since even a faulty job's must be there for later jobs to bind.
+pub fn kept(options: &JsValue) -> BTreeSet<String> {
+    let is_kept =
+        |value: &JsValue| js::is_instance(value, "Descriptor") && get(&get(value, "options"), "keep").is_truthy();
+    entries(&get(options, "bindings")).filter(|(_, value)| is_kept(value)).map(|(name, _)| name).collect()
+}
+
+pub fn matrix(name: &str, matrix: &JsValue) -> Result<Operand, SwarmError> {
     let mut fields = Fields::new(format!("matrix {name}"), matrix)?;
-    // By name, since older browsers have no such class to compare with.
-    let is_f16 = |data: &JsValue| {
-        js_sys::Reflect::get(data, &js_sys::Symbol::to_string_tag()).is_ok_and(|tag| tag == "Float16Array")
-    };
-    let data = fields.raw("data").filter(|data| data.is_instance_of::<Float32Array>() || is_f16(data));
-    let data = data.ok_or_else(|| {
+    let (data, shape) = (fields.raw("data"), fields.required("shape")?);
+    if let Some(stored) = data.as_ref().and_then(array::unwrap) {
+        return Ok(Operand::Stored(stored, shape));
+    }
+    let array = data.and_then(|data| array::element_of(&data).map(|element| (data, element)));
+    let (data, element) = array.filter(|(_, element)| matches!(element, Element::F32 | Element::F16)).ok_or_else(|| {
         invalid(format!("{} must be a Float32Array or Float16Array; use Float32Array.from", fields.name("data")))
     })?;
-    Ok(Matrix { shape: fields.required("shape")?, bytes: js::required_bytes(name, &data)?, is_f16: is_f16(&data) })
+    Ok(Matrix { shape, bytes: js::required_bytes(name, &data)?, is_f16: element == Element::F16 }.into())
 }
 
 /// Reads the options that all jobs have, which must be the last of `fields`.
@@ -81,22 +91,6 @@ pub fn job_options(mut fields: Fields) -> Result<JobOptions, SwarmError> {
     options.timeout = timeout.map_err(|_| invalid("`timeoutMs` must be a positive number of milliseconds"))?;
     fields.raw("signal");
     fields.finish().map(|()| options)
-}
-
-#[derive(Deserialize)]
-#[serde(untagged, expecting = "give one, or a list of them")]
-enum OneOrMore<T> {
-    One(T),
-    More(Vec<T>),
-}
-
-impl<T> OneOrMore<T> {
-    fn into_vec(self) -> Vec<T> {
-        match self {
-            Self::One(one) => vec![one],
-            Self::More(more) => more,
-        }
-    }
 }
 
 fn sides(fields: &mut Fields, name: &'static str) -> Result<Option<[u32; 3]>, SwarmError> {
@@ -144,10 +138,10 @@ async fn ask_check(check: &Function, piece: PieceOutputs, context: &JobContext) 
 }
 
 fn binding(run: &mut Run, name: &str, value: &JsValue, context: &JobContext) -> Result<Bind, SwarmError> {
-    if let Some(bytes) = js::bytes(value)? {
+    if let Some(bytes) = contents_of(run, name, value)? {
         return Ok(Bind::Whole(Data::Bytes(bytes)));
     }
-    if !js::is_descriptor(value) {
+    if !js::is_instance(value, "Descriptor") {
         return parse(&format!("the value of `{name}`"), value).map(Bind::Value);
     }
     let (kind, contents) = (get(value, "kind").as_string().unwrap_or_default(), get(value, "contents"));
@@ -155,7 +149,7 @@ fn binding(run: &mut Run, name: &str, value: &JsValue, context: &JobContext) -> 
     let bind = match kind.as_str() {
         "split" => split(run, name, contents, &mut fields, context)?,
         "sampler" => sampler(&mut fields)?,
-        "output" => output(name, &contents, &mut fields, context)?,
+        "output" => output(name, contents_of(run, name, &contents)?, &contents, &mut fields, context)?,
         "append" => Bind::Append(Append {
             capacity: parse(&format!("the capacity of `{name}`"), &contents)?,
             counter: fields.required("counter")?,
@@ -165,25 +159,42 @@ fn binding(run: &mut Run, name: &str, value: &JsValue, context: &JobContext) -> 
         _ => Bind::Texture(Texture {
             size: [fields.required("width")?, fields.required("height")?],
             format: fields.optional("format")?,
-            texels: (!contents.is_undefined())
-                .then(|| js::required_bytes(&fields.name("data"), &contents))
-                .transpose()?,
+            texels: (!contents.is_undefined()).then(|| required_contents(run, name, &contents)).transpose()?,
         }),
     };
     if !matches!(bind, Bind::Split { .. } | Bind::Sampler(_)) {
+        fields.optional::<bool>("keep")?;
         run.tolerances.extend(fields.optional("tolerance")?.map(|tolerance| (name.to_owned(), tolerance)));
     }
     fields.finish().map(|()| bind)
 }
 
-fn output(name: &str, contents: &JsValue, fields: &mut Fields, context: &JobContext) -> Result<Bind, SwarmError> {
+/// The bytes of a buffer. A stored array is noted in `run`, and stands as no bytes until the driver fills them in.
+fn contents_of(run: &mut Run, name: &str, value: &JsValue) -> Result<Option<Bytes>, SwarmError> {
+    let Some(stored) = array::unwrap(value) else { return js::bytes(value) };
+    run.stored.insert(name.to_owned(), stored);
+    Ok(Some(Bytes::new()))
+}
+
+fn required_contents(run: &mut Run, name: &str, value: &JsValue) -> Result<Bytes, SwarmError> {
+    contents_of(run, name, value)?
+        .ok_or_else(|| invalid(format!("`{name}` needs a typed array, an ArrayBuffer or a stored array")))
+}
+
+fn output(
+    name: &str,
+    initial: Option<Bytes>,
+    contents: &JsValue,
+    fields: &mut Fields,
+    context: &JobContext,
+) -> Result<Bind, SwarmError> {
     #[derive(Deserialize)]
     enum As {
         #[serde(rename = "f32")]
         F32,
     }
 
-    let start = match js::bytes(contents)? {
+    let start = match initial {
         Some(bytes) => {
             context.present_like(name, contents);
             Start::Data(Data::Bytes(bytes))
@@ -206,7 +217,7 @@ fn split(
     let make: Function = match source.dyn_into() {
         Ok(make) => make,
         Err(source) => {
-            return Ok(Bind::Split { data: Data::Bytes(js::required_bytes(&format!("`{name}`"), &source)?), per_item });
+            return Ok(Bind::Split { data: Data::Bytes(required_contents(run, name, &source)?), per_item });
         }
     };
     let len = match (fields.optional("length")?, run.extent) {

@@ -60,6 +60,10 @@ impl SwarmHandle {
         })
     }
 
+    pub fn route(&self, a: JsValue, b: JsValue) -> JsResult {
+        Ok(to_js(&self.0.route(peer_id(&a).or_throw()?, peer_id(&b).or_throw()?)))
+    }
+
     pub fn approve(&self, peer: JsValue) -> JsResult<()> {
         peer_id(&peer).map(|peer| self.0.approve(peer)).or_throw()
     }
@@ -80,7 +84,7 @@ impl SwarmHandle {
             run.options.on_event = Some(job_listener(on_event));
             self.0.run(run)
         });
-        JobHandle::new(job.unwrap_or_else(|error| self.0.failed_job(error)), context)
+        JobHandle::new(job.unwrap_or_else(|error| self.0.failed_job(error, request::kept(&options))), context)
     }
 
     pub fn matmul(&self, a: JsValue, b: JsValue, options: JsValue, on_event: Function) -> JobHandle {
@@ -89,7 +93,7 @@ impl SwarmHandle {
                 options.on_event = Some(job_listener(on_event));
                 Ok(self.0.matmul(request::matrix("A", &a)?, request::matrix("B", &b)?, options))
             });
-        JobHandle::new(job.unwrap_or_else(|error| self.0.failed_job(error)), JobContext::default())
+        JobHandle::new(job.unwrap_or_else(|error| self.0.failed_job(error, Default::default())), JobContext::default())
     }
 
     pub fn close(&self) -> Promise {
@@ -101,6 +105,10 @@ impl SwarmHandle {
 }
 
 impl SwarmHandle {
+    pub fn swarm(&self) -> Swarm {
+        self.0.clone()
+    }
+
     fn promise(&self, action: impl AsyncFnOnce(Swarm) -> Result<(), SwarmError> + 'static) -> Promise {
         let swarm = self.0.clone();
         future_to_promise(async move { action(swarm).await.map(|()| JsValue::UNDEFINED).or_throw() })
@@ -122,6 +130,7 @@ fn swarm_options(options: &JsValue) -> Result<SwarmOptions, SwarmError> {
     fields.read_into("local", &mut options.is_local_working)?;
     fields.read_into("name", &mut options.name)?;
     fields.read_into("trusted", &mut options.trusted)?;
+    fields.read_into("peerTransfer", &mut options.is_peer_transfer_on)?;
     options.key = fields.optional("key")?;
     options.token = fields.optional("token")?;
     options.max_peers = fields.optional("maxPeers")?;

@@ -94,6 +94,8 @@ fn volunteer_options(options: &JsValue) -> Result<VolunteerOptions, SwarmError> 
     fields.read_into("share", &mut options.device.share)?;
     fields.read_into("memoryLimitBytes", &mut options.device.memory_bytes)?;
     options.data_limit_bytes = fields.optional("dataLimitBytes")?;
+    options.affinity = fields.optional("affinity")?;
+    fields.read_into("depths", &mut options.depths)?;
     options.kernels = fields.optional("kernels")?;
     options.store = Some(Arc::new(BrowserStore));
     fields.raw("signal");

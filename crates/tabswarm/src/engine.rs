@@ -7,9 +7,9 @@ use tabswarm_core::{Run, RunId, RunOutput, Worker, WorkerAction, WorkerEvent, Wo
 use tabswarm_data::ChunkStore;
 use tabswarm_gpu::{Cancel, Device, DeviceOptions};
 use tabswarm_platform::{sleep, spawn};
-use tabswarm_protocol::{ArrayRef, ChunkRef, ErrorCode, Message, PieceError, SwarmError};
+use tabswarm_protocol::{ArrayRef, ChunkRef, ErrorCode, Message, PeerId, PieceError, SwarmError};
 
-use crate::hashing::Hashed;
+use crate::{cpu, hashing::Hashed};
 
 /// The waits before each try to replace a lost device. A browser's GPU process takes seconds to come back.
 const REOPEN_WAITS_MS: [u64; 6] = [250, 1000, 2000, 4000, 8000, 16_000];
@@ -25,30 +25,34 @@ pub enum Outgoing {
     /// For the coordinator.
     Message(Message),
     Chunk(ChunkRef, Bytes),
+    /// Link to another volunteer.
+    Meet(PeerId),
+    /// For a volunteer that was met.
+    Pass(PeerId, Bytes),
     ViewChanged,
     /// The worker has been dismissed.
     Leave(SwarmError),
 }
 
+#[derive(Clone)]
+pub enum Processor {
+    /// With the options that open it again.
+    Gpu(Device, DeviceOptions),
+    Cpu,
+}
+
 pub struct Engine {
     worker: Worker,
     chunks: ChunkStore,
-    device: Device,
-    device_options: DeviceOptions,
+    processor: Processor,
     runs: HashMap<RunId, Cancel>,
     tell: Rc<dyn Fn(News)>,
 }
 
 impl Engine {
-    pub fn new(
-        options: WorkerOptions,
-        device: Device,
-        device_options: DeviceOptions,
-        tell: impl Fn(News) + 'static,
-    ) -> Self {
+    pub fn new(options: WorkerOptions, processor: Processor, tell: impl Fn(News) + 'static) -> Self {
         let (worker, tell) = (Worker::new(options), Rc::new(tell));
-        let mut engine =
-            Self { worker, chunks: ChunkStore::default(), device, device_options, runs: HashMap::new(), tell };
+        let mut engine = Self { worker, chunks: ChunkStore::default(), processor, runs: HashMap::new(), tell };
         engine.announce_device();
         engine
     }
@@ -57,9 +61,15 @@ impl Engine {
         self.worker.view().clone()
     }
 
+    pub fn is_cpu(&self) -> bool {
+        matches!(self.processor, Processor::Cpu)
+    }
+
     pub fn set_share(&mut self, share: f64) {
-        self.device_options.share = share;
-        self.device.set_share(share);
+        if let Processor::Gpu(device, options) = &mut self.processor {
+            options.share = share;
+            device.set_share(share);
+        }
     }
 
     pub fn handle_event(&mut self, event: WorkerEvent) {
@@ -75,22 +85,23 @@ impl Engine {
     /// # Errors
     /// If a lost device could not be replaced.
     pub fn handle_news(&mut self, news: News) -> Result<(), SwarmError> {
-        match news {
-            News::RunFinished(run, outcome) => {
+        match (news, &mut self.processor) {
+            (News::RunFinished(run, outcome), _) => {
                 self.runs.remove(&run);
                 let outcome = outcome.map(|(result, busy)| RunOutput { result: result.put_in(&mut self.chunks), busy });
                 self.worker.handle_event(WorkerEvent::RunFinished { run, outcome });
             }
-            News::DeviceLost => {
+            (News::DeviceLost, Processor::Gpu(_, options)) => {
                 self.worker.handle_event(WorkerEvent::DeviceLost);
-                let (options, tell) = (self.device_options.clone(), self.tell.clone());
+                let (options, tell) = (options.clone(), self.tell.clone());
                 spawn(async move { tell(News::DeviceReopened(reopen(options).await)) });
             }
-            News::DeviceReopened(device) => {
-                self.device = device?;
-                self.device.set_share(self.device_options.share);
+            (News::DeviceReopened(reopened), Processor::Gpu(device, options)) => {
+                *device = reopened?;
+                device.set_share(options.share);
                 self.announce_device();
             }
+            (_, Processor::Cpu) => {}
         }
         Ok(())
     }
@@ -102,6 +113,12 @@ impl Engine {
                 WorkerAction::SendChunk(hash) => {
                     if let Some(bytes) = self.chunks.get(&hash) {
                         return Some(Outgoing::Chunk(ChunkRef { hash, len_bytes: bytes.len() as u32 }, bytes.clone()));
+                    }
+                }
+                WorkerAction::Meet(peer) => return Some(Outgoing::Meet(peer)),
+                WorkerAction::SendChunkTo { peer, hash } => {
+                    if let Some(bytes) = self.chunks.get(&hash) {
+                        return Some(Outgoing::Pass(peer, bytes.clone()));
                     }
                 }
                 WorkerAction::ReleaseChunk(hash) => self.chunks.release(&hash),
@@ -116,8 +133,11 @@ impl Engine {
     }
 
     fn announce_device(&mut self) {
-        self.worker.handle_event(WorkerEvent::DeviceOpened(self.device.info().clone()));
-        let (device, tell) = (self.device.clone(), self.tell.clone());
+        let Processor::Gpu(device, _) = self.processor.clone() else {
+            return self.worker.handle_event(WorkerEvent::DeviceOpened(cpu::info()));
+        };
+        self.worker.handle_event(WorkerEvent::DeviceOpened(device.info().clone()));
+        let tell = self.tell.clone();
         spawn(async move {
             if device.lost().await.code != ErrorCode::Closed {
                 tell(News::DeviceLost);
@@ -129,16 +149,19 @@ impl Engine {
         let resolve =
             |arrays: &[ArrayRef]| arrays.iter().map(|array| self.chunks.resolve(array)).collect::<Option<_>>();
         let inputs = resolve(&run.task.arrays).zip(resolve(&run.parts));
-        let (device, cancel, tell) = (self.device.clone(), Cancel::new(), self.tell.clone());
+        let (processor, cancel, tell) = (self.processor.clone(), Cancel::new(), self.tell.clone());
         self.runs.insert(run.id, cancel.clone());
         spawn(async move {
             let outcome = async {
-                let (arrays, parts) = inputs.ok_or_else(|| {
+                let (arrays, parts): (_, Vec<_>) = inputs.ok_or_else(|| {
                     let message =
                         "the piece's inputs are not of the sizes that the coordinator stated; reload both ends";
                     PieceError::Refused(SwarmError::new(ErrorCode::ProtocolViolation, message))
                 })?;
-                let output = device.run(&run.task, run.units, arrays, parts, cancel).await?;
+                let output = match processor {
+                    Processor::Gpu(device, _) => device.run(&run.task, run.units, arrays, parts, cancel).await?,
+                    Processor::Cpu => cpu::run(&run.task, run.units, &parts, cancel).await?,
+                };
                 Ok((Hashed::new(output.result).await, output.busy))
             };
             tell(News::RunFinished(run.id, outcome.await));
@@ -148,7 +171,10 @@ impl Engine {
 
 impl Drop for Engine {
     fn drop(&mut self) {
-        self.device.close();
+        self.runs.values().for_each(Cancel::cancel);
+        if let Processor::Gpu(device, _) = &self.processor {
+            device.close();
+        }
     }
 }
 

@@ -1,12 +1,18 @@
 //! A job, from its submitter's side.
 
-use std::time::Duration;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use futures::{FutureExt, channel::oneshot, future::Shared};
 use tabswarm_core::{PieceRecord, Priority, Progress, Report, Strategy};
 use tabswarm_protocol::{ErrorCode, JobId, PeerId, SwarmError};
 
-use crate::{Listener, Output, Outputs, Swarm, host::Command, invalid, swarm::closed};
+use crate::{
+    Listener, Output, Outputs, StoredArray, Swarm, array::Contents, hashing::Hashed, host::Command, invalid,
+    swarm::closed,
+};
 
 /// What every kind of job can be told.
 #[derive(Clone, Default)]
@@ -42,20 +48,54 @@ pub struct JobResult {
     pub report: Report,
 }
 
-pub(crate) type Ending = oneshot::Sender<Result<JobResult, SwarmError>>;
+/// The driver's end of a [`Job`].
+pub(crate) struct Ending {
+    result: oneshot::Sender<Result<JobResult, SwarmError>>,
+    kept: Kept,
+}
+
+/// Fails whatever is unsettled when it is dropped, which happens if the driver stops.
+struct Kept(BTreeMap<String, StoredArray>);
+
+impl Ending {
+    pub fn fail(self, error: SwarmError) {
+        self.kept.0.values().for_each(|array| array.settle(Err(error.clone())));
+        self.result.send(Err(error)).ok();
+    }
+
+    /// `makers` are the volunteers whose work went into the outputs.
+    pub async fn succeed(self, mut result: JobResult, makers: BTreeSet<PeerId>) {
+        for (name, array) in &self.kept.0 {
+            if let Some(Output::Array { element, bytes }) =
+                result.outputs.insert(name.clone(), Output::Kept(array.clone()))
+            {
+                let hashed = Hashed::fine(bytes).await;
+                array.settle(Ok(Contents::new(element, hashed, makers.clone())));
+            }
+        }
+        self.result.send(Ok(result)).ok();
+    }
+}
+
+impl Drop for Kept {
+    fn drop(&mut self) {
+        self.0.values().for_each(|array| array.settle(Err(closed())));
+    }
+}
 
 /// A submitted job. It runs whether or not anyone awaits it, and keeps its swarm open.
 #[derive(Clone)]
 pub struct Job {
     id: JobId,
     swarm: Swarm,
+    kept: BTreeMap<String, StoredArray>,
     result: Shared<oneshot::Receiver<Result<JobResult, SwarmError>>>,
 }
 
 impl Job {
-    pub(crate) fn new(id: JobId, swarm: Swarm) -> (Self, Ending) {
-        let (ending, result) = oneshot::channel();
-        (Self { id, swarm, result: result.shared() }, ending)
+    pub(crate) fn new(id: JobId, swarm: Swarm, kept: BTreeMap<String, StoredArray>) -> (Self, Ending) {
+        let (sender, result) = oneshot::channel();
+        (Self { id, swarm, kept: kept.clone(), result: result.shared() }, Ending { result: sender, kept: Kept(kept) })
     }
 
     pub fn id(&self) -> JobId {
@@ -65,6 +105,18 @@ impl Job {
     /// Waits for the end. Every error of the job comes here, a bad shader or binding included.
     pub async fn result(&self) -> Result<JobResult, SwarmError> {
         self.result.clone().await.map_err(|_| closed())?
+    }
+
+    /// An output that the job keeps, before or after it has been made. A job that binds it waits for this one, and fails
+    /// if this one does.
+    pub fn kept(&self, name: &str) -> Result<StoredArray, SwarmError> {
+        let missing = || invalid(format!("the job does not keep an output `{name}`; mark it with `keep`"));
+        self.kept.get(name).cloned().ok_or_else(missing)
+    }
+
+    /// Every output that the job keeps.
+    pub fn all_kept(&self) -> impl Iterator<Item = (&str, &StoredArray)> {
+        self.kept.iter().map(|(name, array)| (name.as_str(), array))
     }
 
     /// The merge so far of one output. It may hold work that an audit later takes back.

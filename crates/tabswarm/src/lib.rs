@@ -12,6 +12,10 @@
 //! This crate is the driver. The decisions are made in `tabswarm-core`, whose actions it carries out on links, devices
 //! and storage.
 
+mod array;
+mod collective;
+mod cpu;
+mod data_parallel;
 mod engine;
 mod hashing;
 mod host;
@@ -19,18 +23,23 @@ mod job;
 mod launch;
 mod output;
 mod run;
+mod stats;
 pub mod store;
 mod swarm;
 mod volunteer;
 
+pub use array::StoredArray;
+pub use collective::Reduction;
+pub use data_parallel::{DataParallel, Update};
 pub use job::{Job, JobEvent, JobOptions, JobResult};
-pub use output::{Element, Output, Outputs};
-pub use run::{CheckPiece, MakePart, Matrix, PieceOutputs, Run};
-pub use swarm::{Swarm, SwarmOptions, SwarmStats};
+pub use output::{Array, Element, Number, Output, Outputs};
+pub use run::{CheckPiece, Kernel, MakePart, Matrix, Operand, PieceOutputs, Run};
+pub use stats::{Activity, PeerStats, SwarmStats};
+pub use swarm::{Swarm, SwarmOptions};
 pub use tabswarm_core::{
     Admit, History, LinkKind, PeerReport, PeerStatus, PeerView, PieceKind, PieceOutcome, PieceRecord, Priority,
-    Progress, QueueStats, Report, ShareStatus, Strategy, Verdict, Verification, VerifyMode, Waiting, WorkerStatus,
-    WorkerView,
+    Progress, QueueStats, Report, Route, ShareStatus, Strategy, Verdict, Verification, VerifyMode, Waiting,
+    WorkerStatus, WorkerView,
 };
 pub use tabswarm_data::Tolerance;
 pub use tabswarm_gpu::{Adapter, DeviceOptions, adapters, check_support};
@@ -40,7 +49,7 @@ pub use tabswarm_net::{Fingerprint, JoinLink};
 pub use tabswarm_protocol::{
     AddressMode, DeviceInfo, ErrorCode, FilterMode, Hash, JobId, PeerId, ReduceOp, SamplerSpec, SwarmError,
 };
-pub use volunteer::{Volunteer, VolunteerOptions, VolunteerView};
+pub use volunteer::{Depths, Volunteer, VolunteerOptions, VolunteerView};
 
 /// Told that something has changed. It runs on the driver's thread, so it should return soon.
 pub type Listener<T = ()> = std::sync::Arc<dyn Fn(T) + Send + Sync>;

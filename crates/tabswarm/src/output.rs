@@ -7,6 +7,8 @@ use serde::Serialize;
 use tabswarm_kernel::Form;
 use tabswarm_protocol::Scalar;
 
+use crate::StoredArray;
+
 /// By WGSL variable name. A matrix product has one, `"product"`.
 pub type Outputs = BTreeMap<String, Output>;
 
@@ -16,7 +18,41 @@ pub enum Output {
     Array { element: Element, bytes: Bytes },
     /// What was appended, decoded.
     Records(Vec<serde_json::Value>),
+    /// An output that was [kept](crate::Run::keep).
+    Kept(StoredArray),
 }
+
+/// Little-endian elements.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Array {
+    pub element: Element,
+    pub bytes: Bytes,
+}
+
+impl Array {
+    /// Copies `values`.
+    pub fn new<T: Number>(values: &[T]) -> Self {
+        Self { element: T::ELEMENT, bytes: Bytes::copy_from_slice(bytemuck::cast_slice(values)) }
+    }
+
+    /// Its bytes, read as `T`.
+    pub fn to_vec<T: bytemuck::Pod>(&self) -> Vec<T> {
+        bytemuck::pod_collect_to_vec(&self.bytes)
+    }
+}
+
+/// A Rust type that an [`Array`] can hold.
+pub trait Number: bytemuck::Pod {
+    const ELEMENT: Element;
+}
+
+macro_rules! numbers {
+    ($($type:ty => $element:ident),*) => {
+        $(impl Number for $type { const ELEMENT: Element = Element::$element; })*
+    };
+}
+
+numbers!(u8 => U8, u32 => U32, i32 => I32, u64 => U64, i64 => I64, f32 => F32);
 
 /// The type of an array's elements. An array of structs with mixed fields counts as `U32`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -31,12 +67,23 @@ pub enum Element {
     F32,
 }
 
+impl Element {
+    pub fn size_bytes(self) -> usize {
+        match self {
+            Self::U8 => 1,
+            Self::F16 => 2,
+            Self::U32 | Self::I32 | Self::F32 => 4,
+            Self::U64 | Self::I64 => 8,
+        }
+    }
+}
+
 impl Output {
-    /// An array's bytes, read as `T`. Records give an empty vector.
+    /// An array's bytes, read as `T`. Any other output gives an empty vector.
     pub fn to_vec<T: bytemuck::Pod>(&self) -> Vec<T> {
         match self {
             Self::Array { bytes, .. } => bytemuck::pod_collect_to_vec(bytes),
-            Self::Records(_) => Vec::new(),
+            Self::Records(_) | Self::Kept(_) => Vec::new(),
         }
     }
 

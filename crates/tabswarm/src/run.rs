@@ -1,15 +1,19 @@
 //! The work that a swarm can be given.
 
-use std::{collections::BTreeMap, ops::Range, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+    sync::Arc,
+};
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use tabswarm_core::{Verify, VerifyMode};
 use tabswarm_data::Tolerance;
-use tabswarm_kernel::{Bind, Data, Extent, Output, Shader, Start};
+use tabswarm_kernel::{Bind, Data, Extent, Output, Reflection, Shader, Start};
 use tabswarm_protocol::{ReduceOp, SwarmError};
 
-use crate::{JobOptions, Outputs};
+use crate::{JobOptions, Outputs, StoredArray};
 
 /// Makes a range of a split input's elements. It must give the same bytes each time. An error fails the job.
 pub type MakePart = Arc<dyn Fn(Range<u64>) -> BoxFuture<'static, Result<Bytes, SwarmError>> + Send + Sync>;
@@ -27,6 +31,10 @@ pub struct Run {
     pub bindings: BTreeMap<String, Bind>,
     /// One for each binding that is split from [`Data::OnDemand`].
     pub part_makers: BTreeMap<String, MakePart>,
+    /// Each takes the place of the bytes of the binding with its name. The job waits until they have been made.
+    pub stored: BTreeMap<String, StoredArray>,
+    /// The outputs that stay in the swarm.
+    pub kept: BTreeSet<String>,
     pub verify: VerifyMode,
     /// The fraction of pieces that is audited.
     pub audit_rate: f64,
@@ -48,6 +56,8 @@ impl Run {
             extent: Extent::Items(items),
             bindings: BTreeMap::new(),
             part_makers: BTreeMap::new(),
+            stored: BTreeMap::new(),
+            kept: BTreeSet::new(),
             verify: mode,
             audit_rate: rate,
             check: None,
@@ -78,6 +88,27 @@ impl Run {
         self.bind(name, Bind::Split { data: Data::Bytes(copy_of(values)), per_item })
     }
 
+    /// Binds a stored array, which each peer gets whole.
+    pub fn stored(self, name: impl Into<String>, array: &StoredArray) -> Self {
+        self.bind_stored(name.into(), array, Bind::Whole(Data::Bytes(Bytes::new())))
+    }
+
+    /// Splits a stored array. Pieces go to the peers that hold their parts.
+    pub fn split_stored(self, name: impl Into<String>, array: &StoredArray, per_item: u32) -> Self {
+        self.bind_stored(name.into(), array, Bind::Split { data: Data::Bytes(Bytes::new()), per_item })
+    }
+
+    /// Binds an output that starts as a copy of a stored array.
+    pub fn updated(self, name: impl Into<String>, array: &StoredArray, per_item: Option<u32>) -> Self {
+        self.bind_stored(name.into(), array, Bind::Output(Output { per_item, ..Output::default() }))
+    }
+
+    /// Makes the output `name` stay in the swarm. [`Job::kept`](crate::Job::kept) gives it to later jobs at once.
+    pub fn keep(mut self, name: impl Into<String>) -> Self {
+        self.kept.insert(name.into());
+        self
+    }
+
     /// Binds an output of `len` elements that starts as zeros.
     pub fn output(self, name: impl Into<String>, len: u64) -> Self {
         self.bind(name, Bind::Output(Output { start: Start::Len(len), ..Output::default() }))
@@ -86,6 +117,26 @@ impl Run {
     /// Binds `len` atomics, which the pieces combine with `merge`.
     pub fn merged(self, name: impl Into<String>, len: u64, merge: ReduceOp) -> Self {
         self.bind(name, Bind::Output(Output { start: Start::Len(len), merge: Some(merge), ..Output::default() }))
+    }
+
+    fn bind_stored(mut self, name: String, array: &StoredArray, bind: Bind) -> Self {
+        self.stored.insert(name.clone(), array.clone());
+        self.bind(name, bind)
+    }
+}
+
+/// A shader that is known to compile, for running many times. From [`Swarm::compile`](crate::Swarm::compile).
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Kernel {
+    pub shader: Shader,
+    pub reflection: Reflection,
+}
+
+impl Kernel {
+    /// A dispatch of this kernel, to be given its bindings.
+    pub fn run(&self, items: [u32; 3]) -> Run {
+        Run { shader: self.shader.clone(), ..Run::new("", items) }
     }
 }
 
@@ -114,6 +165,20 @@ impl Matrix {
     /// Copies `values`.
     pub fn new(values: &[f32], shape: [u32; 2]) -> Self {
         Self { bytes: copy_of(values), shape, is_f16: false }
+    }
+}
+
+/// A factor of a matrix product.
+#[derive(Debug, Clone)]
+pub enum Operand {
+    Given(Matrix),
+    /// Row-major f32, with its rows and columns. Peers that hold it are not sent it again.
+    Stored(StoredArray, [u32; 2]),
+}
+
+impl From<Matrix> for Operand {
+    fn from(matrix: Matrix) -> Self {
+        Self::Given(matrix)
     }
 }
 

@@ -1,17 +1,23 @@
 //! A swarm, from its coordinator's side.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Mutex},
+};
 
-use futures::channel::{mpsc, oneshot};
-use serde::Serialize;
-use tabswarm_core::{Admit, Coordinator, LinkKind, PeerStatus, PeerView, QueueStats};
+use futures::{
+    FutureExt, TryFutureExt,
+    channel::{mpsc, oneshot},
+};
+use tabswarm_core::{Admit, Coordinator, LinkKind, PeerStatus, PeerView, Route};
 use tabswarm_gpu::DeviceOptions;
+use tabswarm_kernel::{Shader, reflect};
 use tabswarm_net::Fingerprint;
 use tabswarm_protocol::{ErrorCode, JobId, PeerId, SwarmError};
 
 use crate::{
-    Job, JobOptions, Listener, Matrix, Run,
-    host::{self, Command, Request},
+    Job, JobOptions, Kernel, Listener, Matrix, Operand, Run, StoredArray, SwarmStats,
+    host::{self, Command, Request, Submission},
     launch::launch,
     lock,
     store::Store,
@@ -29,6 +35,8 @@ pub struct SwarmOptions {
     pub device: Option<DeviceOptions>,
     /// A secret. The same key gives the same join link, and volunteers wait for its coordinator to come back.
     pub key: Option<String>,
+    /// Whether volunteers pass large inputs on to each other, which shows them each other's addresses.
+    pub is_peer_transfer_on: bool,
     pub admit: Admit,
     /// Peers whose devices may audit and settle disputes.
     pub trusted: Vec<PeerId>,
@@ -52,6 +60,7 @@ impl SwarmOptions {
             is_local_working: true,
             device: Some(DeviceOptions::default()),
             key: None,
+            is_peer_transfer_on: true,
             admit: Admit::Link,
             trusted: Vec::new(),
             max_peers: None,
@@ -64,19 +73,6 @@ impl SwarmOptions {
     }
 }
 
-#[derive(Debug, Clone, Serialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct SwarmStats {
-    /// Whether the server is reachable. Direct links do not need it.
-    pub is_online: bool,
-    pub jobs: QueueStats,
-    /// The bytes of all messages to and from volunteers.
-    pub bytes_sent: u64,
-    pub bytes_received: u64,
-    pub peers: Vec<PeerView>,
-}
-
 /// What the driver keeps up to date, and handles read.
 pub(crate) struct State {
     pub coordinator: Coordinator,
@@ -86,6 +82,9 @@ pub(crate) struct State {
     pub bytes_sent: u64,
     pub bytes_received: u64,
     pub last_job: u64,
+    pub last_array: u64,
+    /// Whatever was derived from their work is void.
+    pub convicted: BTreeSet<PeerId>,
     /// Woken at the next change of peers, or end of a job.
     pub watchers: Vec<oneshot::Sender<()>>,
     pub unfinished_jobs: usize,
@@ -134,22 +133,17 @@ impl Swarm {
     }
 
     pub fn stats(&self) -> SwarmStats {
-        let state = lock(&self.state);
-        SwarmStats {
-            is_online: state.is_online,
-            jobs: state.coordinator.queue_stats(),
-            bytes_sent: state.bytes_sent,
-            bytes_received: state.bytes_received,
-            peers: state.volunteers(),
-        }
+        SwarmStats::new(&lock(&self.state))
+    }
+
+    /// How large arrays travel between two volunteers.
+    pub fn route(&self, a: PeerId, b: PeerId) -> Route {
+        lock(&self.state).coordinator.route(a, b)
     }
 
     /// Waits until `count` admitted volunteers have a device.
     pub async fn wait_for_peers(&self, count: usize) -> Result<(), SwarmError> {
-        let is_ready = |peer: &&PeerView| {
-            !matches!(peer.status, PeerStatus::Pending | PeerStatus::NoDevice | PeerStatus::Rejected)
-        };
-        self.until(|state| state.volunteers().iter().filter(is_ready).count() >= count).await
+        self.until(|state| state.ready_volunteers().len() >= count).await
     }
 
     /// Waits until no job is left to run.
@@ -174,18 +168,34 @@ impl Swarm {
         Ok(self.join_url())
     }
 
-    pub fn run(&self, run: Run) -> Job {
-        self.submit(run.options.clone(), Ok(Request::Shader(Box::new(run))))
+    /// Parses and checks a shader once. Peers keep the pipelines of kernels that they have run.
+    pub fn compile(&self, shader: Shader) -> Result<Kernel, SwarmError> {
+        Ok(Kernel { reflection: reflect(&shader)?, shader })
     }
 
-    /// Multiplies `a` by `b`. Every tile from a volunteer is checked by Freivalds' test.
-    pub fn matmul(&self, a: Matrix, b: Matrix, options: JobOptions) -> Job {
-        self.submit(options, Ok(Request::Matmul(a, b)))
+    pub fn run(&self, mut run: Run) -> Job {
+        let (stored, kept) = (std::mem::take(&mut run.stored), run.kept.clone());
+        self.submit(run.options.clone(), Ok(Request::Shader(Box::new(run))), stored, kept)
     }
 
-    /// A job that has failed with `error`, for a front end that found fault with its arguments. Others can come after it.
-    pub fn failed_job(&self, error: SwarmError) -> Job {
-        self.submit(JobOptions::default(), Err(error))
+    /// Multiplies `a` by `b`. Every tile from a volunteer is checked by Freivalds' test. Without a GPU here, the CPU
+    /// takes this machine's share.
+    pub fn matmul(&self, a: impl Into<Operand>, b: impl Into<Operand>, options: JobOptions) -> Job {
+        let mut stored = Vec::new();
+        let [a, b] = [("A", a.into()), ("B", b.into())].map(|(name, operand)| match operand {
+            Operand::Given(matrix) => matrix,
+            Operand::Stored(array, shape) => {
+                stored.push((name.to_owned(), array));
+                Matrix::new(&[], shape)
+            }
+        });
+        self.submit(options, Ok(Request::Matmul(a, b)), stored, BTreeSet::new())
+    }
+
+    /// A job that has failed with `error`, for a front end that found fault with its arguments. Others can come after
+    /// it, or bind what it would have `kept`.
+    pub fn failed_job(&self, error: SwarmError, kept: BTreeSet<String>) -> Job {
+        self.submit(JobOptions::default(), Err(error), [], kept)
     }
 
     /// Saves the checkpoints, fails the unfinished jobs with `Closed` and ends the links.
@@ -200,17 +210,27 @@ impl Swarm {
         self.commands.unbounded_send(command).ok();
     }
 
-    fn submit(&self, options: JobOptions, request: Result<Request, SwarmError>) -> Job {
+    fn submit(
+        &self,
+        options: JobOptions,
+        request: Result<Request, SwarmError>,
+        stored: impl IntoIterator<Item = (String, StoredArray)>,
+        kept: BTreeSet<String>,
+    ) -> Job {
+        let take =
+            |(name, array): (String, StoredArray)| array.take_for(self).map_ok(|contents| (name, contents)).boxed();
+        let arrays = stored.into_iter().map(take).collect();
+        let kept = kept.into_iter().map(|name| (name, StoredArray::pending(self))).collect();
         // The lock is held over the send, so that ids reach the driver in order from any thread.
         let mut state = lock(&self.state);
         state.last_job += 1;
         state.unfinished_jobs += 1;
-        let (job, ending) = Job::new(JobId(state.last_job), self.clone());
-        self.send(Command::Submit { job: job.id(), options: Box::new(options), request, ending });
+        let (job, ending) = Job::new(JobId(state.last_job), self.clone(), kept);
+        self.send(Command::Submit(job.id(), Box::new(Submission { options, request, arrays, ending })));
         job
     }
 
-    fn ask<C: FnOnce(host::Reply) -> Command>(
+    pub(crate) fn ask<C: FnOnce(host::Reply) -> Command>(
         &self,
         command: C,
     ) -> impl Future<Output = Result<(), SwarmError>> + use<C> {
@@ -238,7 +258,14 @@ impl Swarm {
 }
 
 impl State {
-    fn volunteers(&self) -> Vec<PeerView> {
+    /// Those that are admitted and have a device.
+    pub fn ready_volunteers(&self) -> Vec<PeerId> {
+        let is_ready =
+            |peer: &PeerView| !matches!(peer.status, PeerStatus::Pending | PeerStatus::NoDevice | PeerStatus::Rejected);
+        self.volunteers().into_iter().filter(is_ready).map(|peer| peer.id).collect()
+    }
+
+    pub fn volunteers(&self) -> Vec<PeerView> {
         let is_listed = |peer: &PeerView| !self.is_closed && peer.link != LinkKind::Local;
         self.coordinator.peers().into_iter().filter(is_listed).collect()
     }

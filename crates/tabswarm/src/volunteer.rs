@@ -1,6 +1,7 @@
 //! Lending a GPU to a swarm.
 
 use std::{
+    num::NonZeroU8,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -11,7 +12,7 @@ use futures::{
     future::{Shared, try_join},
     select,
 };
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tabswarm_core::{LinkKind, WorkerEvent, WorkerOptions, WorkerStatus, WorkerView};
 use tabswarm_gpu::{Device, DeviceOptions, check_support};
 use tabswarm_net::{Event, Events, Farewell, JoinLink, JoinOptions, Node};
@@ -20,7 +21,7 @@ use tabswarm_protocol::{ChunkRef, DeviceInfo, ErrorCode, Hash, Message, PeerId, 
 
 use crate::{
     Listener,
-    engine::{Engine, News, Outgoing},
+    engine::{Engine, News, Outgoing, Processor},
     host::{link_kind, send_message},
     invalid,
     launch::{Ready, launch},
@@ -43,10 +44,25 @@ pub struct VolunteerOptions {
     pub data_limit_bytes: Option<u64>,
     /// The only shaders that may run, by the hash of their text.
     pub kernels: Option<Vec<Hash>>,
+    /// Volunteers that give the same one, such as the name of a host or a lab, get their data from each other first.
+    pub affinity: Option<String>,
+    pub depths: Depths,
     /// Keeps this volunteer's key. Each volunteer that runs at once from one store gets a key of its own.
     pub store: Option<Arc<dyn Store>>,
     /// Told when [`Volunteer::view`] has changed.
     pub on_change: Option<Listener>,
+}
+
+/// How many pieces are at each stage at once, so that transfers overlap computing. They are upper bounds.
+#[derive(Debug, Clone, Copy, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Depths {
+    /// Arriving, or waiting for the GPU.
+    pub download: Option<u8>,
+    /// With the GPU. Two by default, so that it works while one is read back.
+    pub compute: Option<NonZeroU8>,
+    /// Finished, with a large result that waits to be sent.
+    pub upload: Option<NonZeroU8>,
 }
 
 #[derive(Debug, Clone, Default, Serialize)]
@@ -169,16 +185,24 @@ async fn drive(link: JoinLink, options: VolunteerOptions, ready: Ready<Volunteer
             commands,
             ended: ended.shared(),
         };
+        let (Depths { download, compute, upload }, usual) = (options.depths, WorkerOptions::default());
+        let max_runs = compute.map_or(usual.max_runs, |compute| compute.get().into());
         let worker = WorkerOptions {
+            max_runs,
+            max_pieces: download.map_or(usual.max_pieces, |download| download.saturating_add(max_runs as u8)),
+            max_results: upload.map_or(usual.max_results, |upload| upload.get().into()),
+            affinity: options.affinity,
             name: options.name,
             memory_bytes: options.device.memory_bytes,
             allowed_kernels: options.kernels,
-            ..WorkerOptions::default()
+            ..usual
         };
         let mut driver = Driver {
             node,
             coordinator: link.coordinator,
-            engine: Engine::new(worker, device, options.device, move |news| drop(tell.unbounded_send(news))),
+            engine: Engine::new(worker, Processor::Gpu(device, options.device), move |news| {
+                drop(tell.unbounded_send(news))
+            }),
             view: volunteer.view.clone(),
             on_change: options.on_change,
             data_limit_bytes: options.data_limit_bytes,
@@ -235,6 +259,12 @@ impl Driver {
 
     fn handle_link(&mut self, event: Event) -> Result<(), SwarmError> {
         match event {
+            Event::Linked { peer, .. } if peer != self.coordinator => {
+                self.engine.handle_event(WorkerEvent::PeerLinked(peer))
+            }
+            Event::Unlinked { peer, .. } if peer != self.coordinator => {
+                self.engine.handle_event(WorkerEvent::PeerUnlinked(peer))
+            }
             Event::Linked { route, .. } => {
                 lock(&self.view).link = Some(link_kind(route));
                 self.engine.handle_event(WorkerEvent::Linked);
@@ -244,11 +274,20 @@ impl Driver {
                 lock(&self.view).link = None;
                 self.engine.handle_event(WorkerEvent::Unlinked);
             }
-            Event::Message { message, .. } => {
+            Event::Message { peer, message, .. } => {
                 lock(&self.view).bytes_received += message.len() as u64;
-                match Message::decode(&message)? {
-                    Message::Chunk(bytes) => self.engine.handle_chunk(ChunkRef::of(&bytes), bytes),
-                    message => self.engine.handle_event(WorkerEvent::Received(message)),
+                match Message::decode(&message) {
+                    Ok(Message::Chunk(bytes)) if peer == self.coordinator || !self.is_paused => {
+                        self.engine.handle_chunk(ChunkRef::of(&bytes), bytes);
+                    }
+                    message if peer == self.coordinator => self.engine.handle_event(WorkerEvent::Received(message?)),
+                    _ => {
+                        let reason = SwarmError::new(
+                            ErrorCode::ProtocolViolation,
+                            "this volunteer takes only chunks, and none while paused",
+                        );
+                        self.node.disconnect(peer, Farewell { reason, is_final: false });
+                    }
                 }
             }
             Event::SignalingDown(_) | Event::SignalingUp => {}
@@ -275,16 +314,21 @@ impl Driver {
     fn drain(&mut self) -> Result<(), SwarmError> {
         let mut has_changed = false;
         while let Some(outgoing) = self.engine.poll_outgoing() {
-            let message = match outgoing {
-                Outgoing::Message(message) => message,
-                Outgoing::Chunk(_, bytes) => Message::Chunk(bytes),
+            let (peer, message) = match outgoing {
+                Outgoing::Message(message) => (self.coordinator, message),
+                Outgoing::Chunk(_, bytes) => (self.coordinator, Message::Chunk(bytes)),
+                Outgoing::Pass(peer, bytes) => (peer, Message::Chunk(bytes)),
+                Outgoing::Meet(peer) => {
+                    self.node.meet(peer);
+                    continue;
+                }
                 Outgoing::Leave(reason) => return Err(reason),
                 Outgoing::ViewChanged => {
                     has_changed = true;
                     continue;
                 }
             };
-            lock(&self.view).bytes_sent += send_message(&self.node, self.coordinator, &message);
+            lock(&self.view).bytes_sent += send_message(&self.node, peer, &message);
         }
         if has_changed {
             lock(&self.view).work = self.engine.view();

@@ -5,7 +5,7 @@ use std::{cell::RefCell, collections::BTreeMap, rc::Rc, sync::Arc};
 use bytes::Bytes;
 use tabswarm_core::{Check, Strategy, Verify};
 use tabswarm_data::{Merger, Outputs, Product, TileCheck, Tolerance};
-use tabswarm_kernel::{Bind, Data, Output, Request, Start, Supply, prepare};
+use tabswarm_kernel::{Bind, Data, Form, Output, Request, Start, Supply, prepare};
 use tabswarm_protocol::{ErrorCode, MatmulTask, Needs, SwarmError, Work};
 
 use super::results::{MatmulResults, Results, ShaderResults};
@@ -59,6 +59,13 @@ pub fn shader(run: Run) -> Result<Drafted, SwarmError> {
     let task = prepared.task;
     if let Some(name) = run.tolerances.keys().find(|name| task.outputs().all(|(output, _)| output != *name)) {
         return Err(invalid(format!("`{name}` has a tolerance but is not an output; remove the tolerance")));
+    }
+
+    let is_array = |name: &&String| {
+        prepared.outputs.iter().any(|output| output.name == **name && !matches!(output.form, Form::Records(_)))
+    };
+    if let Some(name) = run.kept.iter().find(|name| !is_array(name)) {
+        return Err(invalid(format!("`{name}` cannot be kept; only an output that is an array or a texture can")));
     }
 
     let (mut plans, mut forms) = (Vec::new(), Vec::new());

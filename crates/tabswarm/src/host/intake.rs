@@ -14,6 +14,7 @@ use super::{
     draft::{Draft, Inputs},
 };
 use crate::{
+    array::Contents,
     hashing::Hashed,
     invalid,
     store::{
@@ -23,7 +24,14 @@ use crate::{
     },
 };
 
-pub(super) struct Intake(mpsc::UnboundedSender<(JobId, Draft, Option<String>)>);
+pub(super) struct Intake(mpsc::UnboundedSender<(JobId, Entry)>);
+
+pub struct Entry {
+    pub draft: Draft,
+    /// The stored arrays among the draft's inputs. They keep their chunks, which peers may hold.
+    pub stored: Vec<Arc<Contents>>,
+    pub checkpoint: Option<String>,
+}
 
 /// A job that is ready for the core, but for its options.
 pub struct Admitted {
@@ -43,25 +51,26 @@ pub struct OpenCheckpoint {
 
 impl Intake {
     pub fn start(store: Option<Arc<dyn Store>>, inbox: Inbox) -> Self {
-        let (sender, mut drafts) = mpsc::unbounded();
+        let (sender, mut entries) = mpsc::unbounded();
         spawn(async move {
-            while let Some((job, draft, checkpoint)) = drafts.next().await {
-                inbox.post(Input::Admitted(job, admit(draft, checkpoint, store.clone()).await.map(Box::new)));
+            while let Some((job, entry)) = entries.next().await {
+                inbox.post(Input::Admitted(job, admit(entry, store.clone()).await.map(Box::new)));
             }
         });
         Self(sender)
     }
 
-    pub fn push(&self, job: JobId, draft: Draft, checkpoint: Option<String>) {
-        self.0.unbounded_send((job, draft, checkpoint)).ok();
+    pub fn push(&self, job: JobId, entry: Entry) {
+        self.0.unbounded_send((job, entry)).ok();
     }
 }
 
-async fn admit(
-    mut draft: Draft,
-    checkpoint: Option<String>,
-    store: Option<Arc<dyn Store>>,
-) -> Result<Admitted, SwarmError> {
+async fn admit(entry: Entry, store: Option<Arc<dyn Store>>) -> Result<Admitted, SwarmError> {
+    let Entry { mut draft, stored, checkpoint } = entry;
+    let hash = async |bytes: Bytes| match stored.iter().find(|stored| stored.hashed.is_of(&bytes)) {
+        Some(stored) => stored.hashed.clone(),
+        None => Hashed::new(bytes).await,
+    };
     let (whole, split) = match draft.inputs {
         Inputs::Shader { arrays, splits } => (arrays, splits),
         Inputs::Matmul { task, a, b, check } => {
@@ -76,7 +85,7 @@ async fn admit(
     };
     let mut arrays = Vec::new();
     for bytes in whole {
-        arrays.push(Hashed::new(bytes).await);
+        arrays.push(hash(bytes).await);
     }
     let task = Task {
         work: draft.work,
@@ -85,10 +94,11 @@ async fn admit(
     };
     let mut plan = JobPlan::new(Arc::new(task));
     (plan.verify, plan.is_exact, plan.max_piece_units) = (draft.verify, draft.is_exact, draft.max_piece_units);
+    plan.has_stored_inputs = !stored.is_empty();
     for bytes in split {
         plan.splits.push(match bytes {
             Some(bytes) => {
-                let hashed = Hashed::new(bytes).await;
+                let hashed = hash(bytes).await;
                 let source = SplitSource::Array(hashed.array.clone());
                 arrays.push(hashed);
                 source

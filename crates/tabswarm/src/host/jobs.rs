@@ -1,24 +1,28 @@
 //! A job's life in the driver, from its acceptance to its result.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+};
 
 use bytes::Bytes;
-use futures::future::LocalBoxFuture;
-use tabswarm_core::{Event, JobSnapshot, Lot, MAX_JOBS, Report, Ticket};
+use futures::future::{LocalBoxFuture, OptionFuture};
+use tabswarm_core::{Event, JobSnapshot, Lot, Report, Ticket};
 use tabswarm_platform::spawn;
-use tabswarm_protocol::{ArrayRef, ErrorCode, JobId, SwarmError};
+use tabswarm_protocol::{ArrayRef, ErrorCode, JobId, PeerId, SwarmError};
 
 use super::{
     Host, Input, Request,
     draft::{self, PartMaker},
-    intake::Admitted,
+    gate::Arrays,
+    intake::{Admitted, Entry},
     results::{Results, outcome},
     saver::Saver,
 };
 use crate::{
     JobEvent, JobOptions, JobResult,
+    array::check_makers,
     hashing::Hashed,
-    invalid,
     job::Ending,
     lock,
     store::checkpoint::{Header, SavedJob},
@@ -27,7 +31,9 @@ use crate::{
 pub(super) struct ActiveJob {
     pub results: Results,
     options: JobOptions,
-    makers: BTreeMap<usize, PartMaker>,
+    part_makers: BTreeMap<usize, PartMaker>,
+    /// The volunteers whose work is in its stored inputs.
+    makers: BTreeSet<PeerId>,
     ending: Ending,
     /// The inputs whose chunks it holds in the store. `None` until the core has the job.
     arrays: Option<Vec<ArrayRef>>,
@@ -46,39 +52,32 @@ impl ActiveJob {
 }
 
 impl Host {
-    pub(super) fn accept(
-        &mut self,
-        job: JobId,
-        options: JobOptions,
-        request: Result<Request, SwarmError>,
-        ending: Ending,
-    ) {
-        let drafted = request.and_then(|request| {
-            if self.jobs.len() >= MAX_JOBS {
-                let message = format!("the queue is full with {MAX_JOBS} jobs; wait for some to end");
-                return Err(SwarmError::new(ErrorCode::LimitExceeded, message));
-            }
-            if options.after.iter().any(|parent| *parent >= job) {
-                return Err(invalid("`after` names a job that is not an earlier one of this swarm"));
-            }
-            match request {
-                Request::Shader(run) => draft::shader(*run),
-                Request::Matmul(a, b) => draft::matmul(a, b),
-            }
+    pub(super) fn accept(&mut self, job: JobId, options: JobOptions, request: Request, stored: Arrays, ending: Ending) {
+        let makers = stored.values().flat_map(|contents| &contents.makers).copied().collect();
+        let is_void = check_makers(&makers, &lock(&self.state).convicted);
+        let drafted = is_void.and_then(|()| match request {
+            Request::Shader(run) => draft::shader(*run),
+            Request::Matmul(a, b) => draft::matmul(a, b),
         });
-        match drafted {
-            Ok((draft, results, makers)) => {
-                self.intake.push(job, draft, options.checkpoint.clone());
-                self.jobs.insert(
-                    job,
-                    ActiveJob { results, options, makers, ending, arrays: None, saver: None, fraction: 0.0 },
-                );
-            }
-            Err(error) => {
-                self.feed(Event::JobAborted { job, error: error.clone() });
-                self.count_ended();
-                ending.send(Err(error)).ok();
-            }
+        let (draft, results, part_makers) = match drafted {
+            Ok(drafted) => drafted,
+            Err(error) => return self.refuse(job, ending, error),
+        };
+        let stored = stored.into_values().collect();
+        self.intake.push(job, Entry { draft, stored, checkpoint: options.checkpoint.clone() });
+        self.products += usize::from(matches!(results, Results::Matmul(_)));
+        self.mind_cpu();
+        let active =
+            ActiveJob { results, options, part_makers, makers, ending, arrays: None, saver: None, fraction: 0.0 };
+        self.jobs.insert(job, active);
+    }
+
+    /// Fails the jobs that compute from a convicted peer's earlier work. Stored arrays find out when they are next used.
+    pub(super) fn void_work_of(&mut self, peer: PeerId) {
+        lock(&self.state).convicted.insert(peer);
+        let void = |(&job, active): (_, &ActiveJob)| Some((job, check_makers(&active.makers, &[peer].into()).err()?));
+        for (job, error) in self.jobs.iter().filter_map(void).collect::<Vec<_>>() {
+            self.fail(job, error);
         }
     }
 
@@ -113,7 +112,7 @@ impl Host {
     }
 
     fn fail(&mut self, job: JobId, error: SwarmError) {
-        let Some(active) = self.jobs.get(&job) else { return };
+        let Some(active) = self.jobs.get(&job) else { return self.pass(job, Err(error), Default::default()) };
         self.feed(Event::JobAborted { job, error: error.clone() });
         if active.arrays.is_none() {
             self.end(job, Err(error));
@@ -121,24 +120,27 @@ impl Host {
     }
 
     pub(super) fn end(&mut self, job: JobId, report: Result<Report, SwarmError>) {
-        let Some(active) = self.jobs.remove(&job) else { return };
-        active
-            .arrays
-            .iter()
-            .flatten()
-            .flat_map(|array| &array.chunks)
-            .for_each(|chunk| self.chunks.release(&chunk.hash));
+        let Some(ActiveJob { results, options, mut makers, ending, arrays, saver, .. }) = self.jobs.remove(&job) else {
+            return;
+        };
+        arrays.iter().flatten().for_each(|array| self.release_chunks(array));
+        self.products -= usize::from(matches!(results, Results::Matmul(_)));
+        self.mind_cpu();
         self.count_ended();
-        let result = report.map(|report| JobResult { outputs: active.results.finish(), report });
-        let Some(saver) = active.saver else { return drop(active.ending.send(result)) };
-        if result.is_ok() && !active.options.keeps_checkpoint {
-            saver.delete();
+        if report.is_ok() && !options.keeps_checkpoint {
+            saver.iter().for_each(Saver::delete);
         }
         // Whoever awaits the job may run it again at once, so the checkpoint must be free by then.
-        let ended = saver.ended.clone();
+        let saved = OptionFuture::from(saver.map(|saver| saver.ended));
         spawn(async move {
-            ended.await.ok();
-            active.ending.send(result).ok();
+            saved.await;
+            match report {
+                Ok(report) => {
+                    makers.extend(report.peers.iter().filter(|peer| peer.items > 0).map(|peer| peer.id));
+                    ending.succeed(JobResult { outputs: results.finish(), report }, makers).await;
+                }
+                Err(error) => ending.fail(error),
+            }
         });
     }
 
@@ -154,7 +156,8 @@ impl Host {
 
     pub(super) fn make_parts(&self, ticket: Ticket, job: JobId, spans: Vec<(usize, Range<u64>)>) {
         let Some(active) = self.jobs.get(&job) else { return };
-        let wanted: Vec<_> = spans.into_iter().map(|(split, span)| (active.makers[&split].clone(), span)).collect();
+        let wanted: Vec<_> =
+            spans.into_iter().map(|(split, span)| (active.part_makers[&split].clone(), span)).collect();
         let inbox = self.inbox.clone();
         spawn(async move {
             let parts = futures::future::try_join_all(wanted.into_iter().map(|(maker, span)| make_part(maker, span)));
@@ -218,7 +221,7 @@ impl Host {
         self.chunks.resolve(result).map(|data| data.joined()).unwrap_or_default()
     }
 
-    fn count_ended(&self) {
+    pub(super) fn count_ended(&self) {
         let mut state = lock(&self.state);
         state.unfinished_jobs -= 1;
         if state.unfinished_jobs == 0 {

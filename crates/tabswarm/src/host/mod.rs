@@ -1,8 +1,11 @@
 //! The coordinator's driver: it feeds the core with what happens, and carries out its actions.
 
 mod draft;
+mod gate;
 mod intake;
 mod jobs;
+mod local;
+mod placing;
 mod results;
 mod saver;
 mod start;
@@ -10,6 +13,7 @@ mod start;
 use std::{
     collections::BTreeMap,
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
 use bytes::Bytes;
@@ -24,16 +28,18 @@ use tabswarm_net::{Event as LinkEvent, Events, Farewell, Lane, Node, Route};
 use tabswarm_platform::{breathe, now, sleep};
 use tabswarm_protocol::{ChunkRef, ErrorCode, JobId, Message, PeerId, SwarmError};
 
+pub use self::gate::Submission;
 use self::{
+    gate::{Arrays, GatedJob},
     intake::{Admitted, Intake},
     jobs::ActiveJob,
+    placing::Placement,
     start::Keys,
 };
 use crate::{
-    JobOptions, Listener, Matrix, Output, Run, SwarmOptions,
-    engine::{Engine, News, Outgoing},
+    Listener, Matrix, Output, Run, SwarmOptions,
+    engine::{Engine, News},
     hashing::Hashed,
-    job::Ending,
     launch::Ready,
     lock,
     store::Store,
@@ -44,12 +50,14 @@ pub type Reply<T = ()> = oneshot::Sender<Result<T, SwarmError>>;
 
 /// From a handle.
 pub enum Command {
-    Submit {
-        job: JobId,
-        options: Box<JobOptions>,
-        request: Result<Request, SwarmError>,
-        ending: Ending,
+    Submit(JobId, Box<Submission>),
+    Place {
+        id: u64,
+        hashed: Hashed,
+        peers: Vec<PeerId>,
+        reply: Reply,
     },
+    Release(u64),
     Abort {
         job: JobId,
         error: SwarmError,
@@ -80,7 +88,13 @@ pub enum Request {
 
 /// From the driver's own tasks.
 enum Input {
-    Engine(News),
+    /// With the number of the engine that it is from.
+    Engine(u64, News),
+    ArraysMade {
+        job: JobId,
+        arrays: Result<Arrays, SwarmError>,
+        waited: Duration,
+    },
     Core(Event),
     Admitted(JobId, Result<Box<Admitted>, SwarmError>),
     PartsMade(Ticket, Result<Vec<Hashed>, SwarmError>),
@@ -103,8 +117,16 @@ struct Host {
     keys: Keys,
     store: Option<Arc<dyn Store>>,
     chunks: ChunkStore,
-    /// The coordinator's own device. It is a peer like any other, under the coordinator's id, but its link is a call.
+
     engine: Option<Engine>,
+    /// How many engines there have been.
+    engines: u64,
+    is_local_working: bool,
+    /// How many of `jobs` are matrix products.
+    products: usize,
+    gated: BTreeMap<JobId, GatedJob>,
+    /// By the id of their stored array.
+    placements: BTreeMap<u64, Placement>,
     jobs: BTreeMap<JobId, ActiveJob>,
     intake: Intake,
     inbox: Inbox,
@@ -163,7 +185,7 @@ impl Host {
     async fn close(mut self, reason: SwarmError) {
         let saving: Vec<_> = self.jobs.values().filter_map(ActiveJob::saver_ended).collect();
         // The newest go first, so that each ends for this reason and not because its parent did.
-        for job in self.jobs.keys().rev().copied().collect::<Vec<_>>() {
+        for job in self.jobs.keys().rev().chain(self.gated.keys()).copied().collect::<Vec<_>>() {
             self.abort(job, reason.clone()).await;
         }
         futures::future::join_all(saving).await;
@@ -176,7 +198,9 @@ impl Host {
 
     async fn handle_command(&mut self, command: Command) {
         match command {
-            Command::Submit { job, options, request, ending } => self.accept(job, *options, request, ending),
+            Command::Submit(job, submission) => self.receive(job, *submission),
+            Command::Place { id, hashed, peers, reply } => self.place(id, hashed, peers, reply),
+            Command::Release(id) => self.feed(Event::Release { id }),
             Command::Abort { job, error } => self.abort(job, error).await,
             Command::Read { job, name, reply } => {
                 if let Some(job) = self.jobs.get(&job) {
@@ -210,13 +234,8 @@ impl Host {
     fn handle_input(&mut self, input: Input) {
         match input {
             Input::Core(event) => self.feed(event),
-            Input::Engine(news) => {
-                if let Some(Err(error)) = self.engine.as_mut().map(|engine| engine.handle_news(news)) {
-                    log::warn!("going on without this machine's GPU: {error}");
-                    self.engine = None;
-                    self.feed(Event::Unlinked { peer: self.node.id() });
-                }
-            }
+            Input::Engine(engine, news) => self.handle_news(engine, news),
+            Input::ArraysMade { job, arrays, waited } => self.pass(job, arrays, waited),
             Input::Admitted(job, admitted) => self.submit(job, admitted),
             Input::PartsMade(ticket, parts) => {
                 let parts = parts.map(|parts| parts.into_iter().map(|part| part.put_in(&mut self.chunks)).collect());
@@ -268,16 +287,8 @@ impl Host {
                 breathe().await;
                 continue;
             }
-            let peer = self.node.id();
-            match self.engine.as_mut().and_then(Engine::poll_outgoing) {
-                Some(Outgoing::Message(message)) => self.feed(Event::Received { peer, message }),
-                Some(Outgoing::Chunk(chunk, bytes)) => self.take_chunk(peer, chunk, bytes),
-                Some(Outgoing::ViewChanged) => {}
-                Some(Outgoing::Leave(_)) => {
-                    self.engine = None;
-                    self.feed(Event::Unlinked { peer });
-                }
-                None => return,
+            if !self.hear_engine() {
+                return;
             }
         }
     }
@@ -300,6 +311,8 @@ impl Host {
                 let reason = SwarmError::new(ErrorCode::NotAdmitted, "the coordinator ended the link");
                 self.node.disconnect(peer, Farewell { reason, is_final: false });
             }
+            Action::Placed { id, result } => self.placed(id, result.map(drop)),
+            Action::PeerConvicted { peer } => self.void_work_of(peer),
             Action::PeersChanged => self.announce_change(),
             Action::Placed { .. } | Action::PeerConvicted { .. } => {}
             Action::MakeParts { ticket, job, spans } => self.make_parts(ticket, job, spans),
@@ -314,10 +327,6 @@ impl Host {
             Action::PieceEnded { job, record } => self.tell(job, crate::JobEvent::Piece(record)),
             Action::JobEnded { job, result } => self.end(job, result.map(|report| *report)),
         }
-    }
-
-    fn own_engine(&mut self, peer: PeerId) -> Option<&mut Engine> {
-        self.engine.as_mut().filter(|_| peer == self.node.id())
     }
 
     fn send(&self, peer: PeerId, message: &Message) {

@@ -1,7 +1,7 @@
 //! Bringing a coordinator up: its keys, its device and its place on the server.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{Arc, Mutex},
 };
 
@@ -9,17 +9,17 @@ use futures::{
     channel::mpsc,
     future::{OptionFuture, try_join},
 };
-use tabswarm_core::{Coordinator, CoordinatorOptions, Event, LinkKind, WorkerEvent, WorkerOptions};
+use tabswarm_core::{Coordinator, CoordinatorOptions};
 use tabswarm_data::ChunkStore;
 use tabswarm_gpu::Device;
 use tabswarm_net::{HostOptions, Identity, Secret};
 use tabswarm_platform::random_bytes;
 use tabswarm_protocol::{ErrorCode, SwarmError};
 
-use super::{Host, Inbox, Input, Sources, intake::Intake};
+use super::{Host, Inbox, Sources, intake::Intake};
 use crate::{
     SwarmOptions,
-    engine::Engine,
+    engine::Processor,
     invalid,
     store::{Claim, claim_soon, roster::Roster},
     swarm::{State, Swarm},
@@ -84,6 +84,7 @@ pub(super) async fn start(options: SwarmOptions) -> Result<(Host, Sources, Swarm
     let coordinator = Coordinator::new(CoordinatorOptions {
         name: options.name.clone(),
         is_local_working: options.is_local_working,
+        is_peer_transfer_on: options.is_peer_transfer_on,
         admit: options.admit,
         trusted: options.trusted,
         removed: keys.roster.removed.iter().copied().collect(),
@@ -98,6 +99,8 @@ pub(super) async fn start(options: SwarmOptions) -> Result<(Host, Sources, Swarm
         bytes_sent: 0,
         bytes_received: 0,
         last_job: 0,
+        last_array: 0,
+        convicted: BTreeSet::new(),
         watchers: Vec::new(),
         unfinished_jobs: 0,
     }));
@@ -114,17 +117,17 @@ pub(super) async fn start(options: SwarmOptions) -> Result<(Host, Sources, Swarm
         chunks: ChunkStore::default(),
         engine: None,
         jobs: BTreeMap::new(),
-        inbox: inbox.clone(),
+        gated: BTreeMap::new(),
+        placements: BTreeMap::new(),
+        products: 0,
+        engines: 0,
+        is_local_working: options.is_local_working,
+        inbox,
         on_change: options.on_change,
     };
 
     if let (Some(Ok(device)), Some(device_options)) = (device, options.device) {
-        let name = if options.name.is_empty() { "coordinator".into() } else { options.name };
-        let worker = WorkerOptions { name, is_local: true, ..WorkerOptions::default() };
-        let mut engine = Engine::new(worker, device, device_options, move |news| inbox.post(Input::Engine(news)));
-        engine.handle_event(WorkerEvent::Linked);
-        host.engine = Some(engine);
-        host.feed(Event::Linked { peer: swarm.id, link: LinkKind::Local });
+        host.attach_engine(options.name, Processor::Gpu(device, device_options));
     }
     Ok((host, Sources { commands: command_inbox, inputs, links }, swarm))
 }
