@@ -75,7 +75,10 @@ rigTest(
       [hasNan, report.verification.verdict, report.verification.rejectedPeers],
       [false, "tolerance", [nan.peerId]],
     );
-    assert.deepEqual([byName(report).nan.status, byName(report).nan.items, byName(report).rounds.status], ["benched", 0, "ok"]);
+    assert.deepEqual(
+      [byName(report).nan.status, byName(report).nan.items, byName(report).rounds.status],
+      ["benched", 0, "ok"],
+    );
 
     const error = await coordinator.evaluate(run, { abs: 0, rel: 0, outliers: 0 });
     assert.equal(error.code, "not-reproducible");
@@ -168,7 +171,8 @@ rigTest("a kernel that kills its device stops after a few workers", async (rig) 
   }})()`;
   const coordinator = await rig.coordinator({ local: false }, { init: [jobHelpers, poisoned] });
   const volunteers = [];
-  for (const name of ["a", "b", "c"]) volunteers.push(await rig.volunteer(coordinator.joinUrl, { name }, { init: poisoned }));
+  for (const name of ["a", "b", "c"])
+    volunteers.push(await rig.volunteer(coordinator.joinUrl, { name }, { init: poisoned }));
   await coordinator.evaluate(() => swarm.waitForPeers(3));
   const error = await coordinator.evaluate(() => outcome(swarm.run(mixJob(64)).result));
   assert.equal(error.code, "piece-failed", error.message);

@@ -1,8 +1,7 @@
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
-import { gunzipSync } from "node:zlib";
-import { rigTest, sample, unlessSamples } from "../support/index.mjs";
-import { byName, swarmOf } from "../support/jobs.mjs";
+
+import { faults, rigTest, unlessSamples } from "../support/index.mjs";
+import { byName, digitRows, swarmOf } from "../support/jobs.mjs";
 
 /** Multiplies matrices of small integers, whose products f32 holds exactly, and counts the wrong elements. */
 async function multiply({ a, b, shape: [m, k, n] }) {
@@ -32,11 +31,7 @@ const nudgeResults = `(${() => {
 }})()`;
 
 rigTest("the digits' Gram matrix, computed across tabs, is exact", { skip: unlessSamples }, async (rig) => {
-  const text = gunzipSync(readFileSync(sample("csv/sklearn/digits.csv.gz"))).toString();
-  const rows = text
-    .trim()
-    .split("\n")
-    .map((line) => line.split(",").slice(0, 64).map(Number));
+  const rows = digitRows().map((row) => row.slice(0, 64));
   const [a, b] = [rows.flat(), rows[0].flatMap((_, column) => rows.map((row) => row[column]))];
   const { coordinator } = await swarmOf(rig, { first: [], second: [] });
   const { wrong, report } = await coordinator.evaluate(multiply, { a, b, shape: [1797, 64, 1797] });
@@ -61,5 +56,16 @@ rigTest("products of any shape are right, and a peer that is off in one element 
     [3, 5, 16_390],
   ]) {
     assert.equal((await coordinator.evaluate(multiply, { shape })).wrong, 0, shape.join(" x "));
+  }
+});
+
+rigTest("a coordinator with no WebGPU and no peers multiplies on its CPU", async (rig) => {
+  const page = await rig.coordinator({}, { init: faults.noWebGpu });
+  for (const shape of [
+    [300, 530, 600],
+    [1, 1, 1],
+  ]) {
+    const { wrong, report } = await page.evaluate(multiply, { shape });
+    assert.deepEqual([wrong, report.peers.map((peer) => peer.adapter)], [0, ["CPU"]]);
   }
 });

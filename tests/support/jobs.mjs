@@ -1,5 +1,9 @@
 /** Small jobs with answers that a test can work out, and ways to step into one that is running. */
 
+import { readFileSync } from "node:fs";
+import { gunzipSync } from "node:zlib";
+import { sample } from "./index.mjs";
+
 /**
  * A tab's `init` script. It defines:
  *
@@ -71,3 +75,12 @@ export async function swarmOf(rig, inits, swarmOptions = { local: false }) {
 
 /** A report's peers by name. */
 export const byName = (report) => Object.fromEntries(report.peers.map((peer) => [peer.name, peer]));
+
+/** The UCI optical digits from the samples: 1,797 rows of 64 pixels and a digit. */
+export function digitRows() {
+  const text = gunzipSync(readFileSync(sample("csv/sklearn/digits.csv.gz"))).toString();
+  return text
+    .trim()
+    .split("\n")
+    .map((line) => line.split(",").map(Number));
+}

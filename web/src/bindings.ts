@@ -103,7 +103,10 @@ export function split(source: RawBytes | StoredArray | MakePart, options: SplitO
 }
 
 /** An output that stays in the swarm. `job.kept` gives it to later jobs at once. */
-export function output(contents: number | TypedArray | StoredArray, options: OutputOptions & { keep: true }): Descriptor<StoredArray>;
+export function output(
+  contents: number | TypedArray | StoredArray,
+  options: OutputOptions & { keep: true },
+): Descriptor<StoredArray>;
 /** An output that starts with the given contents, and comes back as the same kind of array. */
 export function output<T extends TypedArray>(initial: T | StoredArray<T>, options?: OutputOptions): Descriptor<T>;
 /** An exact sum of `length` atomics. */
@@ -116,7 +119,10 @@ export function output(
   length: number,
   options?: OutputOptions,
 ): Descriptor<Exclude<TypedArray, BigUint64Array | BigInt64Array>>;
-export function output(contents: number | TypedArray | StoredArray, options: OutputOptions = {}): Descriptor<TypedArray | StoredArray> {
+export function output(
+  contents: number | TypedArray | StoredArray,
+  options: OutputOptions = {},
+): Descriptor<TypedArray | StoredArray> {
   return new Descriptor("output", options, contents);
 }
 

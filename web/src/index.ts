@@ -10,7 +10,7 @@ export { checkSupport, kernelHash, readInvitation, reflect } from "./inspect.js"
 export type { Job, JobEvents } from "./job.js";
 export type * from "./reflection.js";
 export type { StoredArray } from "./stored-array.js";
-export type { Trainer, Update } from "./trainer.js";
 export { createSwarm, type Kernel, type Swarm, type SwarmEvents } from "./swarm.js";
+export type { Trainer, Update } from "./trainer.js";
 export type * from "./types.js";
 export { joinSwarm, type Volunteer, type VolunteerEvents } from "./volunteer.js";

@@ -61,7 +61,8 @@ export class Job<O = Outputs> extends Emitter<JobEvents> {
   /** An output with `keep`, even before it is made. A job that binds it waits for this one, and fails if this one does. */
   kept(name: keyof O & string): StoredArray {
     const array = this.#kept.get(name);
-    if (!array) throw new SwarmError("invalid-argument", `the job does not keep \`${name}\`; give that output \`keep: true\``);
+    if (!array)
+      throw new SwarmError("invalid-argument", `the job does not keep \`${name}\`; give that output \`keep: true\``);
     return array;
   }
 

@@ -1,12 +1,12 @@
 import type { JobHandle, SwarmHandle } from "../generated/tabswarm-browser.js";
 import type { Binding, OutputsOf, TypedArray } from "./bindings.js";
 import { abortable, Emitter, onAbort } from "./events.js";
-import { Job, type Notice } from "./job.js";
-import type { JobOptions, Matrix, Peer, Reduction, RunOptions, Shader, SwarmOptions, SwarmStats } from "./types.js";
 import { reflect } from "./inspect.js";
+import { Job, type Notice } from "./job.js";
 import type { Reflection } from "./reflection.js";
 import type { StoredArray } from "./stored-array.js";
 import { Trainer } from "./trainer.js";
+import type { JobOptions, Matrix, Peer, Reduction, RunOptions, Shader, SwarmOptions, SwarmStats } from "./types.js";
 import { loadWasm } from "./wasm.js";
 
 export interface SwarmEvents {
@@ -153,12 +153,20 @@ export class Swarm extends Emitter<SwarmEvents> {
   }
 
   /** The arrays combined element by element. The arithmetic is a job, audited like any other. */
-  reduce<T extends Reducible>(arrays: readonly StoredArray<T>[], operation: Reduction, options?: On): Promise<StoredArray<T>> {
+  reduce<T extends Reducible>(
+    arrays: readonly StoredArray<T>[],
+    operation: Reduction,
+    options?: On,
+  ): Promise<StoredArray<T>> {
     return this.#handle.reduce(arrays, operation, options);
   }
 
   /** `reduce`, onto each peer. */
-  allReduce<T extends Reducible>(arrays: readonly StoredArray<T>[], operation: Reduction, options?: Among): Promise<StoredArray<T>> {
+  allReduce<T extends Reducible>(
+    arrays: readonly StoredArray<T>[],
+    operation: Reduction,
+    options?: Among,
+  ): Promise<StoredArray<T>> {
     return this.#handle.allReduce(arrays, operation, options);
   }
 

@@ -177,7 +177,10 @@ export interface RunOptions<B extends Record<string, Binding> = Record<string, B
 /** Row-major. */
 export interface Matrix {
   /** Two `Float16Array`s take half the bytes to send. The sums and the product are f32 either way. */
-  data: Float32Array | StoredArray<Float32Array> | (ArrayBufferView & { readonly [Symbol.toStringTag]: "Float16Array" });
+  data:
+    | Float32Array
+    | StoredArray<Float32Array>
+    | (ArrayBufferView & { readonly [Symbol.toStringTag]: "Float16Array" });
   shape: readonly [rows: number, columns: number];
 }
 

@@ -72,9 +72,10 @@ pub fn matrix(name: &str, matrix: &JsValue) -> Result<Operand, SwarmError> {
         return Ok(Operand::Stored(stored, shape));
     }
     let array = data.and_then(|data| array::element_of(&data).map(|element| (data, element)));
-    let (data, element) = array.filter(|(_, element)| matches!(element, Element::F32 | Element::F16)).ok_or_else(|| {
-        invalid(format!("{} must be a Float32Array or Float16Array; use Float32Array.from", fields.name("data")))
-    })?;
+    let (data, element) =
+        array.filter(|(_, element)| matches!(element, Element::F32 | Element::F16)).ok_or_else(|| {
+            invalid(format!("{} must be a Float32Array or Float16Array; use Float32Array.from", fields.name("data")))
+        })?;
     Ok(Matrix { shape, bytes: js::required_bytes(name, &data)?, is_f16: element == Element::F16 }.into())
 }
 

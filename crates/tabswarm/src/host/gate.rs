@@ -105,8 +105,10 @@ impl Request {
                         contents.element
                     )));
                 }
-                Self::Matmul(a, b) => { let matrix = if name == "A" { a } else { b };
-(matrix.bytes, matrix.is_f16) = (bytes, contents.element == Element::F16); }
+                Self::Matmul(a, b) => {
+                    let matrix = if name == "A" { a } else { b };
+                    (matrix.bytes, matrix.is_f16) = (bytes, contents.element == Element::F16);
+                }
                 Self::Shader(run) => match run.bindings.get_mut(name) {
                     Some(Bind::Whole(data) | Bind::Split { data, .. }) => *data = Data::Bytes(bytes),
                     Some(Bind::Output(Output { start, .. })) => *start = Start::Data(Data::Bytes(bytes)),
