@@ -10,6 +10,5 @@ export { asian, collatz, photons, primes, render };
 
 /** The first is the default job. */
 export const examples: readonly [Example, ...Example[]] = [primes, collatz, photons, asian, render];
-export const examples: readonly [Example, ...Example[]] = [primes];
 export { digitAccuracy, trainDigits } from "./digits.js";
 export { kMeansRound } from "./k-means.js";

@@ -126,8 +126,6 @@ impl Engine {
                 WorkerAction::CancelRun(run) => self.runs.get(&run).into_iter().for_each(Cancel::cancel),
                 WorkerAction::Leave(error) => return Some(Outgoing::Leave(error)),
                 WorkerAction::ViewChanged => return Some(Outgoing::ViewChanged),
-                WorkerAction::Meet(peer) => self.worker.handle_event(WorkerEvent::PeerUnlinked(peer)),
-                WorkerAction::SendChunkTo { .. } => {}
             }
         }
     }

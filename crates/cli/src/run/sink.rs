@@ -68,6 +68,7 @@ impl Sink {
             Output::Records(records) if self.kind == Kind::Csv => return write_records_csv(out, records),
             Output::Records(records) => return Ok(serde_json::to_writer_pretty(out, records)?),
             Output::Array { bytes, .. } => bytes,
+            Output::Kept(_) => return Err(io::Error::other("an output that is kept in the swarm has no file")),
         };
         let (unpacked, mut columns) = (self.layout.unpack(buffer), self.layout.columns());
         if self.shape.get(1..) != Some(&[columns.len()]) {

@@ -18,11 +18,13 @@ use crate::{Element, JobOptions, array::Contents, invalid, job::Ending};
 /// The stored arrays of a job, by the name of the binding or operand.
 pub type Arrays = BTreeMap<String, Arc<Contents>>;
 
+type ComingArray = BoxFuture<'static, Result<(String, Arc<Contents>), SwarmError>>;
+
 /// A job as a handle sends it.
 pub struct Submission {
     pub options: JobOptions,
     pub request: Result<Request, SwarmError>,
-    pub arrays: Vec<BoxFuture<'static, Result<(String, Arc<Contents>), SwarmError>>>,
+    pub arrays: Vec<ComingArray>,
     pub ending: Ending,
 }
 

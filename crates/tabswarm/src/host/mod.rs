@@ -314,7 +314,6 @@ impl Host {
             Action::Placed { id, result } => self.placed(id, result.map(drop)),
             Action::PeerConvicted { peer } => self.void_work_of(peer),
             Action::PeersChanged => self.announce_change(),
-            Action::Placed { .. } | Action::PeerConvicted { .. } => {}
             Action::MakeParts { ticket, job, spans } => self.make_parts(ticket, job, spans),
             Action::Check { ticket, job, units, result } => self.check(ticket, job, units, &result),
             Action::Compare { ticket, job, units, reference, result } => {
