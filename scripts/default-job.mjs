@@ -45,7 +45,8 @@ export async function runDefaultJob(serverUrl) {
  */
 async function openTabs(browser, serverUrl, finish, fail) {
   const newPage = async () => {
-    const page = await browser.newPage();
+    // Nobody watches these tabs, and painting them would compete with the job.
+    const page = await browser.newPage({ reducedMotion: "reduce", viewport: { width: 480, height: 320 } });
     page.setDefaultTimeout(TIMEOUT_MS);
     return page.on("pageerror", (error) => fail(error.message)).on("crash", () => fail("a tab crashed"));
   };
@@ -55,7 +56,9 @@ async function openTabs(browser, serverUrl, finish, fail) {
   await coordinator.addInitScript(`addEventListener("tabswarm:result", ({ detail: { report, answer, error } }) =>
     finish({ report, answer, error: error && String(error.message ?? error) }))`);
   await coordinator.goto(`${serverUrl}/?run=primes&peers=${VOLUNTEERS}`);
-  const joinUrl = await coordinator.waitForFunction(`document.querySelector("#join-url")?.value`);
+  const joinUrl = await coordinator.waitForFunction(
+    () => /** @type {HTMLInputElement | null} */ (document.querySelector("#join-url"))?.value,
+  );
 
   for (let n = 1; n <= VOLUNTEERS; n++) {
     const page = await newPage();
@@ -63,7 +66,7 @@ async function openTabs(browser, serverUrl, finish, fail) {
     const settings = JSON.stringify({ version: 1, name: `tab ${n}`, sharePercent: 100, easesOff: false });
     await page.addInitScript((settings) => localStorage.setItem("tabswarm.volunteer", settings), settings);
     await page.goto(String(await joinUrl.jsonValue()));
-    await page.waitForFunction(`document.body.dataset.state !== "loading"`);
+    await page.waitForFunction(() => document.body.dataset.state !== "loading");
     const obstacle = await page.locator("#error").textContent();
     if (obstacle) return fail(obstacle);
     await page.getByRole("button", { name: "Start" }).click();

@@ -22,7 +22,7 @@ export async function start(argv) {
   const port = isOnce && !flags.some((word) => word.startsWith("--port")) ? ["--port", "0"] : [];
   const server = await startServer({
     args: ["--site", inRoot("dist"), ...port, ...flags],
-    env: { RUST_LOG: process.env.RUST_LOG ?? "warn" },
+    env: { TABSWARM_LOG: process.env.TABSWARM_LOG ?? "warn" },
     onLine: (line) => console.error(line),
   });
 
