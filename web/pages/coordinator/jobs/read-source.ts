@@ -1,6 +1,6 @@
 /** Reads a dropped file as the array that its settings choose. */
 
-import { type DType, type Matrix, type NamedArray, readArrays } from "tabswarm";
+import { type DType, type NamedArray, readArrays } from "tabswarm";
 import { formatCount, messageOf, sentence } from "../../shared/format.js";
 import { inSlices } from "../slices.js";
 import type { Source } from "./recipe.js";
@@ -9,6 +9,8 @@ export interface Reading extends NamedArray {
   /** What the reader decided or skipped. */
   notes: string[];
 }
+
+type Matrix = { data: Float32Array; shape: readonly [rows: number, columns: number] };
 
 /** The form shows a file and the job then uses it, so the latest reading of each is kept for as long as the file is. */
 const readings = new WeakMap<File, { key: string; reading: Promise<Reading> }>();

@@ -87,7 +87,9 @@ function explain(run: Run, { peers, verification, stayedLocal, restoredItems, it
     sentences.push(
       `${auditRate > 0 ? formatPercent(auditRate) : "None"} of the volunteers' pieces ${VERDICTS[verdict].meaning}.`,
     );
-    if (verdict !== "unverified" && maxWrongFraction > 0) {
+    if (verdict !== "unverified" && maxWrongFraction >= 1) {
+      sentences.push("These checks put no bound on how much could be wrong.");
+    } else if (verdict !== "unverified" && maxWrongFraction > 0) {
       // Rounded outwards, so that the words claim no more than the figures.
       const bound = formatPercent(maxWrongFraction < 0.01 ? maxWrongFraction : Math.ceil(maxWrongFraction * 100) / 100);
       sentences.push(`With ${Math.floor(confidence * 1000) / 10}% confidence, at most ${bound} of the job is wrong.`);
