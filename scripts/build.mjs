@@ -19,7 +19,7 @@ export async function buildSite({ optimise = false } = {}) {
     rmSync(dist, { recursive: true, force: true });
     await step("Bundle the pages", () => bundleSite(dist));
   } else {
-    await step("Build the wasm and the pages", () => runTrunk(optimise));
+    await runTrunk(optimise);
   }
   if (optimise) await step("Compress the pages", () => compressFiles(dist));
 }
@@ -32,10 +32,14 @@ async function runTrunk(optimise) {
   const stamp = { startMs: Date.now(), isOptimised: optimise };
   // Trunk reads NO_COLOR as a flag that takes "true" or "false", where the convention is any value.
   const env = process.env.NO_COLOR ? { NO_COLOR: "true" } : {};
-  await run(
-    ["trunk", "build", "--skip-version-check", `--release=${optimise}`, `--cargo-profile=${profileOf(optimise)}`],
-    { env },
-  );
+  const trunk = [
+    "trunk",
+    "build",
+    "--skip-version-check",
+    `--release=${optimise}`,
+    `--cargo-profile=${profileOf(optimise)}`,
+  ];
+  await step("Build the wasm and the pages", () => run(trunk, { env }));
   writeFileSync(STAMP, JSON.stringify(stamp));
 }
 
@@ -43,6 +47,12 @@ async function runTrunk(optimise) {
 export async function buildPackage() {
   const { bundlePackage } = await import("./bundle.mjs");
   await step("Bundle the npm package", bundlePackage);
+}
+
+/** The package as it is shipped, without the rest of a release. */
+export async function buildOptimisedPackage() {
+  if (!isWasmFresh(true)) await runTrunk(true);
+  await buildPackage();
 }
 
 /** @param {string[]} flags */

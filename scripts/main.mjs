@@ -1,6 +1,6 @@
 /** The npm scripts. docs/development.md describes them. */
 
-import { buildPackage, buildRelease, buildSite } from "./build.mjs";
+import { buildOptimisedPackage, buildRelease, buildSite } from "./build.mjs";
 import { packRelease } from "./release.mjs";
 import { Failure, inRoot, inTarget, nodeTool, root, run } from "./shell.mjs";
 import { start } from "./start.mjs";
@@ -36,8 +36,7 @@ const COMMANDS = {
     const isInstall = ["install", "ci"].includes(process.env.npm_command ?? "");
     if (isInstall && inRoot(process.env.INIT_CWD ?? "") === root) return;
     await setUpToolchain();
-    await buildSite({ optimise: true });
-    await buildPackage();
+    await buildOptimisedPackage();
   },
 
   async format(files) {
