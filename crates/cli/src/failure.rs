@@ -1,6 +1,6 @@
 //! Errors, and the exit codes that tell scripts what kind they were.
 
-use std::{fmt::Display, io, path::Path, process::ExitCode};
+use std::{fmt::Display, io, path::Path};
 
 use serde_json::json;
 use tabswarm::{ErrorCode, SwarmError};
@@ -21,11 +21,12 @@ Exit codes:
     6  an output or checkpoint cannot be written or restored
   130  stopped by a signal before the work was done";
 
-pub fn report(error: &SwarmError, console: &Console) -> ExitCode {
+/// Tells the user, and gives the exit code.
+pub fn report(error: &SwarmError, console: &Console) -> i32 {
     use ErrorCode::*;
     console.data(json!({ "event": "error", "code": error.code, "message": error.message }));
     console.remark(format_args!("tabswarm: {error}"));
-    ExitCode::from(match error.code {
+    match error.code {
         InvalidArgument | InvalidShader | InvalidBinding | InvalidFile | ShapeMismatch | NotSplittable
         | LimitExceeded => 2,
         NoWebgpu | DeviceLost => 3,
@@ -34,7 +35,7 @@ pub fn report(error: &SwarmError, console: &Console) -> ExitCode {
         StorageFailed | InvalidCheckpoint => 6,
         Aborted => 130,
         _ => 1,
-    })
+    }
 }
 
 pub fn invalid(message: impl Display) -> SwarmError {

@@ -7,6 +7,10 @@ use std::{
 };
 
 use clap::Args;
+use futures::{
+    FutureExt,
+    future::{LocalBoxFuture, Shared},
+};
 use serde_json::json;
 use tabswarm::{Admit, DeviceOptions, ErrorCode, Fingerprint, PeerId, Swarm, SwarmError, SwarmOptions, store::Store};
 use tabswarm_server::{Config, Server, StartError};
@@ -66,6 +70,7 @@ pub struct Host {
     pub swarm: Swarm,
     server: Option<Server>,
     change: Arc<Notify>,
+    stop: Shared<LocalBoxFuture<'static, ()>>,
     console: Console,
 }
 
@@ -132,7 +137,10 @@ impl Host {
         options.device = device;
         options.store = store;
         options.on_change = Some(Arc::new(move |()| notifier.notify_one()));
-        let host = Self { swarm: Swarm::create(options).await?, server, change, console: console.clone() };
+        let swarm = Swarm::create(options).await?;
+        // Whoever reads the link may send a signal at once.
+        let stop = tabswarm_server::stop_signal().map_err(internal)?.boxed_local().shared();
+        let host = Self { swarm, server, change, stop, console: console.clone() };
         if host.swarm.device().is_none() {
             console.remark("This machine has no usable GPU, so volunteers do all the work and recheck each other.");
         }
@@ -144,11 +152,10 @@ impl Host {
 
     /// Does `work` while telling of volunteers' comings and goings, until it ends or a signal comes.
     pub async fn oversee<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let stop = tabswarm_server::stop_signal().map_err(internal)?;
         select! {
             result = work => result,
             never = self.watch_peers() => never,
-            () = stop => Err(SwarmError::new(ErrorCode::Aborted, "stopped by a signal")),
+            () = self.stop.clone() => Err(SwarmError::new(ErrorCode::Aborted, "stopped by a signal")),
         }
     }
 

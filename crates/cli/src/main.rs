@@ -12,9 +12,10 @@ mod matmul;
 mod run;
 mod volunteer;
 
-use std::process::ExitCode;
+use std::io::{self, Write};
 
 use clap::{CommandFactory, Parser, Subcommand};
+use tokio::task::LocalSet;
 
 use crate::{console::Console, failure::Result};
 
@@ -48,17 +49,28 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-fn main() -> ExitCode {
+fn main() {
     let flags = Flags::parse();
     let console = Console::new(flags.json);
-    let result = tokio::runtime::Runtime::new().map_err(failure::internal).and_then(|runtime| {
+    let finish = |result: Result<()>| exit(result.map_or_else(|error| failure::report(&error, &console), |()| 0));
+    match tokio::runtime::Runtime::new() {
         // A device that is opened here, to be measured, spawns tasks that stay on this thread.
-        let result = tokio::task::LocalSet::new().block_on(&runtime, dispatch(flags.command, &console));
-        // After a signal, a file may still be loading on another thread.
-        runtime.shutdown_background();
-        result
-    });
-    result.map_or_else(|error| failure::report(&error, &console), |()| ExitCode::SUCCESS)
+        Ok(runtime) => finish(LocalSet::new().block_on(&runtime, dispatch(flags.command, &console))),
+        Err(error) => finish(Err(failure::internal(error))),
+    }
+}
+
+/// Skips C's exit handlers. A Vulkan driver's free its state, and crash any thread that is still inside the driver.
+fn exit(code: i32) -> ! {
+    io::stdout().flush().ok();
+    #[cfg(unix)]
+    #[allow(unsafe_code, reason = "std has no exit without the handlers")]
+    // SAFETY: it takes no pointer and never returns. Every file has been written and closed.
+    unsafe {
+        libc::_exit(code)
+    }
+    #[cfg(not(unix))]
+    std::process::exit(code)
 }
 
 async fn dispatch(command: Command, console: &Console) -> Result<()> {

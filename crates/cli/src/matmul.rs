@@ -115,7 +115,7 @@ fn read(path: &Path, reading: &Reading, console: &Console) -> Result<(Matrix, bo
             return Err(SwarmError::new(ErrorCode::ShapeMismatch, message));
         }
     };
-    Ok((Matrix { bytes: array.bytes.into(), shape }, array.shape.len() == 1))
+    Ok((Matrix { bytes: array.bytes.into(), shape, is_f16: false }, array.shape.len() == 1))
 }
 
 fn transposed(matrix: &Matrix) -> Matrix {
