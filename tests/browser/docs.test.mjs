@@ -23,6 +23,8 @@ const blocks = pages.flatMap(({ file, text }) =>
   })),
 );
 
+const runnable = blocks.filter(({ isScript, tag }) => isScript && !tag);
+
 /** Runs in the tab. `lend` has a volunteer join, and the result is what the example logged. */
 async function runExample(example, isWhole) {
   const swarms = [];
@@ -62,11 +64,6 @@ rigTest("the examples in the docs run, and print what they say", async (rig, t) 
     }, joinUrl),
   );
 
-  const runnable = blocks.filter(({ isScript, tag }) => isScript && !tag);
-  assert.ok(
-    runnable.some(({ place }) => place.startsWith("README.md")),
-    "the README has an example",
-  );
   for (const { place, code } of runnable) {
     await t.test(place, async () => {
       const linked = code.replace(IMPORT, "const $1 = api;");
@@ -77,6 +74,10 @@ rigTest("the examples in the docs run, and print what they say", async (rig, t) 
       }
     });
   }
+});
+
+test("the README has an example that is run", () => {
+  assert.ok(runnable.some(({ place }) => place.startsWith("README.md")));
 });
 
 test("the fragments in the docs parse", async () => {
