@@ -1,7 +1,10 @@
 //! What a link does between honest peers, on each route.
 
 use tabswarm_platform::{now, sleep};
-use tabswarm_protocol::{limits::MAX_MESSAGE_BYTES, session::window_bytes};
+use tabswarm_protocol::{
+    limits::{CHUNK_BYTES, MAX_MESSAGE_BYTES},
+    session::window_bytes,
+};
 
 use super::*;
 
@@ -24,6 +27,20 @@ fn messages_of_awkward_sizes_cross_both_ways_in_order() {
         let total = 2 * sizes.iter().sum::<usize>() as u64;
         assert!(traffic.sent_bytes > total && traffic.sent_bytes < total + total / 100, "{traffic:?}");
         assert!(traffic.received_bytes > total && traffic.queued_bytes == 0, "{traffic:?}");
+    });
+}
+
+#[test]
+fn many_chunks_cross_intact() {
+    // Unoptimised ciphers and SCTP move a few MB a second.
+    let chunk_count = if std::env::var_os("TABSWARM_SOAK").is_some() { 50 } else { 5 };
+    on_each_route(async |route| {
+        let (_server, coordinator, mut volunteer) = pair(route).await;
+        let chunks: Vec<_> = (0..chunk_count).map(|number| pattern(CHUNK_BYTES - number)).collect();
+        chunks.iter().for_each(|chunk| coordinator.send(&volunteer, Lane::Bulk, chunk.clone()));
+        for chunk in chunks {
+            assert!(volunteer.message().await == (Lane::Bulk, chunk));
+        }
     });
 }
 
