@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use rand::RngExt;
 use serde::Serialize;
 use tabswarm_protocol::{
     ChunkRef, Hash, Message, PeerId,
@@ -22,8 +23,8 @@ const ALL_WINDOWS_BYTES: u64 = 256 << 20;
 const WINDOW_CHUNKS: usize = 64;
 /// A peer sends this many bytes to others at once.
 const UPLOAD_BYTES: u64 = 4 << 20;
-/// How many chunks that must be waited for are passed over in search of one that can be had.
-const MAX_PASSED: usize = 96;
+/// How many chunks that must be waited for are passed over at one look. The next look starts after them.
+const MAX_PASSED: usize = 16;
 /// How many of a chunk's latest receivers are remembered as sources.
 const MAX_SOURCES: usize = 8;
 /// How many links a peer tries to open at once.
@@ -33,7 +34,7 @@ const MAX_FAILED_MEETINGS: usize = 3;
 /// How long other peers may keep a peer waiting. Opening a link takes six seconds at most.
 const PEER_PATIENCE: Duration = Duration::from_secs(8);
 /// How many waiting peers look again when a chunk arrives somewhere. The rest do at the next tick.
-const MAX_WOKEN: usize = 12;
+const MAX_WOKEN: usize = 3;
 
 /// How chunks get from one peer to another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -110,7 +111,7 @@ impl Context {
         if peer.chunks.len() > 2 * MAX_CACHED_CHUNKS {
             peer.chunks.retain(|hash| peer.incoming.contains_key(hash));
         }
-        let chunks: VecDeque<_> = chunks.filter(|chunk| !peer.holds(&chunk.hash)).copied().collect();
+        let mut chunks: VecDeque<_> = chunks.filter(|chunk| !peer.holds(&chunk.hash)).copied().collect();
         if chunks.is_empty() {
             return false;
         }
@@ -118,6 +119,10 @@ impl Context {
         let is_shared = is_large && self.transfers.is_peer_transfer_on && !peer.is_local();
         peer.begin_transfer(self.now);
         let count = chunks.len();
+        if is_shared {
+            // Peers that start in different places have something to give each other.
+            chunks.rotate_left(self.rng.random_range(0..count));
+        }
         let before = peer.wishes.insert(owner, Wish { chunks, is_shared });
         self.transfers.busy.insert(id);
         self.send_chunks(id);
@@ -134,18 +139,15 @@ impl Context {
             let mut index = 0;
             while let Some(&chunk) = wish.chunks.get(index).filter(|_| passed < MAX_PASSED) {
                 let peer = &self.peers[&id];
-                if peer.holds(&chunk.hash) {
-                    wish.chunks.remove(index);
-                    continue;
-                }
-                index += 1;
-                if peer.incoming.contains_key(&chunk.hash) {
+                if peer.chunks.contains(&chunk.hash) {
+                    index += 1;
                     continue;
                 }
                 let incoming_bytes: u64 = peer.incoming.values().map(|incoming| u64::from(incoming.len_bytes)).sum();
                 if incoming_bytes >= window_bytes || peer.incoming.len() >= WINDOW_CHUNKS {
                     break;
                 }
+                index += 1;
                 match if wish.is_shared { self.source_of(peer, &chunk) } else { Source::Coordinator } {
                     Source::Coordinator => self.start_transfer(id, chunk, None, wish.is_shared),
                     Source::Peer(source) => self.start_transfer(id, chunk, Some(source), true),
@@ -156,8 +158,11 @@ impl Context {
                     Source::NotYet => passed += 1,
                 }
             }
+            if passed > 0 {
+                wish.chunks.rotate_left(index);
+            }
         }
-        wishes.retain(|_, wish| !wish.chunks.is_empty());
+
         let peer = self.peers.get_mut(&id).expect("it was just read");
         peer.wishes = wishes;
         if passed > 0 && !self.transfers.waiting.contains(&id) {
@@ -226,6 +231,10 @@ impl Context {
         let Some(peer) = self.peers.get_mut(&id) else { return };
         let Some(Incoming { len_bytes, source, .. }) = peer.incoming.remove(&hash) else { return };
         peer.note_transfer(self.now, source.is_none().then_some(len_bytes));
+        peer.wishes.retain(|_, wish| {
+            wish.chunks.retain(|chunk| chunk.hash != hash);
+            !wish.chunks.is_empty()
+        });
         let is_local = peer.is_local();
         if let Some(source) = source {
             peer.reputation.history.from_peers_bytes += u64::from(len_bytes);
@@ -345,8 +354,8 @@ impl Peer {
     }
 
     fn is_unreachable(&self) -> bool {
-        let count = |wanted| self.neighbours.values().filter(|&&route| route == wanted).count();
-        count(Route::Direct) == 0 && count(Route::Coordinator) >= MAX_FAILED_MEETINGS
+        let with = |wanted| self.neighbours.values().filter(move |&&route| route == wanted);
+        with(Route::Direct).next().is_none() && with(Route::Coordinator).count() >= MAX_FAILED_MEETINGS
     }
 
     fn can_meet(&self) -> bool {

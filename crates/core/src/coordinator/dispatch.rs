@@ -61,9 +61,13 @@ impl Coordinator {
         if self.cx.peers[&id].leases.len() >= MAX_LEASES - LEASES_FOR_REVIEWS {
             return false;
         }
-        let mut priorities = [3, 2, 1, 0];
-        priorities.sort_by_key(|&priority| queue.passed_over[priority] < MAX_PASSED_OVER[priority]);
-        priorities.into_iter().any(|priority| self.deal_from(priority, id))
+        // Less urgent work does not fill the gaps in a job that the peer is on, or that job would queue behind it.
+        let its_jobs = self.cx.peers[&id].running().filter_map(|lease| queue.jobs.get(&lease.job));
+        let least = its_jobs.filter(|job| job.has_uncut()).map(|job| job.plan.priority as usize).max().unwrap_or(0);
+        let is_starved = [0, 1, 2, 3].map(|priority| queue.passed_over[priority] >= MAX_PASSED_OVER[priority]);
+        let starved = (0..4).rev().filter(|&priority| is_starved[priority]);
+        let others = (least..4).rev().filter(|&priority| !is_starved[priority]);
+        starved.chain(others).any(|priority| self.deal_from(priority, id))
     }
 
     fn deal_from(&mut self, priority: usize, id: PeerId) -> bool {

@@ -157,8 +157,8 @@ impl Job {
     fn piece_seconds(&self, cx: &Context, peer: &Peer, speed: &Speed, rate: f64) -> f64 {
         let swarm_rate = self.totals.0.max(rate);
         let peers = self.census.workers.max(1) as f64;
-        // A slow answer may be all work, unless the piece could not have been smaller.
-        let outweighing_s = (3.0 * speed.overhead_s).min(if speed.has_run_one_unit { 6.0 } else { 2.0 });
+        // A slow answer may be all work, until it is shown not to be.
+        let outweighing_s = (3.0 * speed.overhead_s).min(if speed.is_overhead_certain { 9.0 } else { 2.0 });
         let fixed_bytes = self.costs.result_line().map_or(0.0, |(fixed, _)| fixed);
         let sparing_link_s = (2.0 * peers * peer.transfer_seconds(fixed_bytes)).min(MAX_STRETCHED_PIECE_S);
         let least_s = outweighing_s.max(sparing_link_s).max(peers / MAX_PIECES_PER_S);

@@ -273,7 +273,9 @@ impl Job {
 
     fn seek_audit(&mut self, cx: &mut Context, piece: &mut Piece) -> Option<Ruling> {
         let is_audit = piece.scrutiny == Scrutiny::Audit;
-        piece.is_audit_open |= is_audit && (!self.has_referee(cx) || self.has_outwaited_referees(cx, piece));
+        if is_audit {
+            self.open_audit_if_due(cx, piece);
+        }
         if self.is_rechecked_by_peer(piece) {
             self.dirty.push(piece.number);
         }

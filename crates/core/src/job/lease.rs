@@ -160,14 +160,14 @@ impl Job {
             expect_bytes(cx, attempt);
         }
 
-        let is_audit = attempt.kind == Some(PieceKind::Audit);
+        let kind = attempt.kind;
         let share = self.share_mut(id);
         share.running -= 1;
         share.pending += 1;
-        share.report.audits += u64::from(is_audit);
+        share.report.audits += u64::from(kind == Some(PieceKind::Audit));
         share.report.busy_ms += milliseconds(busy);
         share.max_units = share.max_units.saturating_add(share.max_units / 8 + 1);
-        share.speed.add(len(&units), turnaround, service, busy);
+        share.speed.add(len(&units), kind == Some(PieceKind::Work), turnaround, service, busy);
         if share.speed.samples == 1 {
             self.census.slowest_start = self.census.slowest_start.max(turnaround.min(FIRST_PATIENCE / 10));
         }

@@ -61,6 +61,8 @@ pub(crate) struct Job {
 
     /// The pieces that want a second opinion, by rank and number: from a trusted device, and from anyone.
     reviews: [BTreeSet<(u32, u64)>; 2],
+    /// Until when trusted devices are taken not to keep up with the audits.
+    referees_behind_until: Duration,
     /// How many open pieces are recalled ones.
     recalled: usize,
     dirty: Vec<u64>,
@@ -104,6 +106,7 @@ impl Job {
             costs: Costs::new(&plan),
             cells: None,
             reviews: Default::default(),
+            referees_behind_until: Duration::ZERO,
             recalled: 0,
             dirty: Vec::new(),
             caught: Vec::new(),

@@ -15,6 +15,8 @@ use crate::{PieceKind, context::Context, peer::Peer, ranges::len};
 pub(super) const AUDIT_PATIENCE: Duration = Duration::from_secs(10);
 /// How long a second opinion waits for a GPU of another vendor.
 const VENDOR_PATIENCE: Duration = Duration::from_secs(1);
+/// Turns a draw into a rank.
+const RANKS: f64 = 1e9;
 /// How many waiting pieces one peer looks through.
 const MAX_SCANNED: usize = 32;
 /// How many merged pieces are called back at once, so that a catch does not crowd out the job's own audits.
@@ -35,7 +37,7 @@ impl Job {
         let draw = piece.claims().find_map(|(_, _, claim)| claim.draw).filter(|&draw| self.audits.is_due(draw));
         let rank = match piece.scrutiny {
             Scrutiny::Dispute => 0,
-            _ => draw.map_or(u32::MAX, |draw| 1 + (draw.position * 1e9) as u32),
+            _ => draw.map_or(u32::MAX, |draw| 1 + (draw.position * RANKS) as u32),
         };
         // Only trusted devices' work supports the bound, so they go by the draw. Peers take the oldest.
         let rank = if is_open && rank > 0 { 1 } else { rank };
@@ -57,10 +59,27 @@ impl Job {
 
     /// Whether an audit has waited so long that another peer should do it.
     pub(super) fn has_outwaited_referees(&self, cx: &Context, piece: &Piece) -> bool {
+        let Some(want) = piece.wanted else { return false };
         // A device's first piece may spend seconds in the compiler, which says nothing of keeping up.
         let is_warm = |id| self.shares.get(id).is_some_and(|share| share.speed.samples > 0);
-        let patience = if cx.trusted.iter().any(is_warm) { AUDIT_PATIENCE } else { 3 * AUDIT_PATIENCE };
-        piece.wanted.is_some_and(|want| want.is_open || cx.now - want.since > patience)
+        // Once trusted devices are behind, only the lowest draws wait for them, and the bound rests on those.
+        let is_low = f64::from(want.rank) < self.audits.base_rate / 8.0 * RANKS;
+        let patience = match () {
+            () if self.referees_behind_until > cx.now && !is_low => AUDIT_PATIENCE / 20,
+            () if cx.trusted.iter().any(is_warm) => AUDIT_PATIENCE,
+            () => 3 * AUDIT_PATIENCE,
+        };
+        want.is_open || cx.now - want.since > patience
+    }
+
+    /// Hands the piece's audit to untrusted peers if no trusted device will get to it.
+    pub(super) fn open_audit_if_due(&mut self, cx: &Context, piece: &mut Piece) {
+        if !piece.is_audit_open && (!self.has_referee(cx) || self.has_outwaited_referees(cx, piece)) {
+            piece.is_audit_open = true;
+            if piece.wanted.is_some_and(|want| cx.now - want.since > AUDIT_PATIENCE) {
+                self.referees_behind_until = cx.now + 6 * AUDIT_PATIENCE;
+            }
+        }
     }
 
     /// Leases the peer a piece that wants a second opinion, and says whether there was one.

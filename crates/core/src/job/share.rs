@@ -8,6 +8,8 @@ use crate::{Lot, PeerReport, ShareStatus, peer::Peer};
 
 /// How much of the earlier pieces a rate remembers. Pieces that overlap finish in bunches, so one alone misleads.
 const RATE_MEMORY: f64 = 0.7;
+/// After this many pieces cut for it, a peer's pieces have stopped growing.
+const RAMP_PIECES: u32 = 8;
 
 #[derive(Debug)]
 pub(super) struct Share {
@@ -82,11 +84,12 @@ pub(super) struct Speed {
     units: f64,
     seconds: f64,
     pub samples: u32,
+    own_pieces: u32,
     pub last_units: u64,
     /// The quickest answer: an upper bound on what a piece costs whatever its size.
     pub overhead_s: f64,
-    /// Whether `overhead_s` was seen on a piece that could not be smaller.
-    pub has_run_one_unit: bool,
+    /// Whether smaller pieces would be no quicker: one unit took that long, or pieces of different sizes did.
+    pub is_overhead_certain: bool,
     /// Whether a piece has been long enough for the rate to show the device and not the delays.
     pub is_settled: bool,
 }
@@ -98,7 +101,7 @@ impl Speed {
     }
 
     /// `service` is the part of `turnaround` since the peer's previous answer; `busy` is the peer's own account.
-    pub fn add(&mut self, units: u64, turnaround: Duration, service: Duration, busy: Duration) {
+    pub fn add(&mut self, units: u64, is_sized_for_it: bool, turnaround: Duration, service: Duration, busy: Duration) {
         let turnaround_s = turnaround.as_secs_f64();
         // The first piece pays for compiling, and small ones say little about a much larger one.
         let is_fresh_start = self.samples < 2 || units / 4 > self.last_units;
@@ -106,9 +109,12 @@ impl Speed {
         let seconds = service.max(least).as_secs_f64().max(1e-5);
         self.units = memory * self.units + units as f64;
         self.seconds = memory * self.seconds + seconds;
+        let is_other_size = units.abs_diff(self.last_units) > self.last_units / 4;
+        self.is_overhead_certain |= units == 1 || (is_other_size && (turnaround_s / self.overhead_s - 1.0).abs() < 0.1);
         self.overhead_s = if self.samples == 0 { turnaround_s } else { self.overhead_s.min(turnaround_s) };
-        self.is_settled |= seconds >= 2.0 * self.overhead_s;
-        self.has_run_one_unit |= units == 1;
+        self.own_pieces += u32::from(is_sized_for_it);
+        self.is_settled |= seconds >= 2.0 * self.overhead_s || self.own_pieces >= RAMP_PIECES;
+
         self.last_units = units;
         self.samples += 1;
     }

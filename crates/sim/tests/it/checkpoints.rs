@@ -68,11 +68,3 @@ fn no_damage_to_a_snapshot_panics() {
     }
     assert!(refused > 0, "some damage decodes, and must be caught when the job resumes");
 }
-
-#[test]
-fn gen_fixture() {
-    let mut world = swarm([honest(), honest()]);
-    world.submit(small());
-    world.after(Duration::from_millis(5350), Incident::Checkpointed);
-    world.run_for(seconds(6));
-}

@@ -1,14 +1,9 @@
 //! The bytes that cross links and that are held.
 
-use tabswarm_core::History;
 use tabswarm_protocol::ErrorCode;
 use tabswarm_sim::Incident;
 
 use crate::*;
-
-fn history(world: &World, index: usize) -> History {
-    world.coordinator().peers().iter().find(|peer| peer.id == World::id(index)).unwrap().history
-}
 
 fn with_memory(memory_bytes: u64) -> PeerSpec {
     let mut spec = honest();
@@ -35,6 +30,19 @@ fn a_split_input_crosses_about_once_in_all() {
         let sent: u64 = (1..=3).map(|index| history(&world, index).sent_bytes).sum();
         assert!((100_000_000..115_000_000).contains(&sent), "{sent}");
     }
+}
+
+#[test]
+fn inputs_arrive_while_earlier_pieces_run_unless_the_worker_takes_one_at_a_time() {
+    let overlap = |max_pieces| {
+        let mut spec = honest();
+        spec.options.max_pieces = max_pieces;
+        let mut world = swarm([spec]);
+        world.run_job(job(100_000, 30.0).with_split(1000, true));
+        let history = history(&world, 1);
+        history.overlapped_ms / history.transfer_ms
+    };
+    assert!(overlap(6) > 0.8 && overlap(1) < 0.2, "{} and {}", overlap(6), overlap(1));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The coordinator and the worker, tested through the simulator.
 
 mod admission;
+mod arrays;
 mod checkpoints;
 mod faults;
 mod inputs;
@@ -11,7 +12,7 @@ mod trust;
 
 use std::time::Duration;
 
-use tabswarm_core::{PeerReport, PieceKind, PieceRecord};
+use tabswarm_core::{History, PeerReport, PieceKind, PieceRecord};
 use tabswarm_sim::{Conduct, JobSpec, Liar, Outcome, PeerSpec, World};
 
 /// The speed of an ordinary peer.
@@ -64,6 +65,10 @@ fn pieces(outcome: &Outcome, index: usize) -> Vec<&PieceRecord> {
     let mut records: Vec<_> = outcome.timeline.iter().filter(is_its).collect();
     records.sort_by(|a, b| a.start_ms.total_cmp(&b.start_ms));
     records
+}
+
+fn history(world: &World, index: usize) -> History {
+    world.coordinator().peers().iter().find(|peer| peer.id == World::id(index)).unwrap().history
 }
 
 fn elapsed_s(outcome: &Outcome) -> f64 {

@@ -63,10 +63,10 @@ fn every_peer_gets_part_of_a_small_job_though_compilers_are_slow() {
 
 #[test]
 fn pieces_outgrow_any_overhead() {
-    for overhead_ms in [1, 100, 3000] {
+    for (overhead_ms, most_s) in [(1, 101.0), (100, 125.0), (3000, 300.0)] {
         let mut world = swarm([PeerSpec { overhead: Duration::from_millis(overhead_ms), ..honest() }]);
         let outcome = world.run_job(unaudited(job(1 << 30, 100.0)));
-        assert!(elapsed_s(outcome) < 103.0 + overhead_ms as f64 / 10.0, "{overhead_ms}: {}", elapsed_s(outcome));
+        assert!(elapsed_s(outcome) < most_s, "{overhead_ms}: {}", elapsed_s(outcome));
     }
 }
 

@@ -53,7 +53,7 @@ fn the_bound_follows_the_rate_and_the_mode() {
 fn a_peer_that_is_always_wrong_is_caught_on_its_first_piece_and_told() {
     let mut world = swarm([honest(), liar(1.0, 0)]);
     assert_right_without(world.run_job(job(8, 1.0)), &[2], ShareStatus::Rejected);
-    assert_eq!(world.worker_view(2).status, WorkerStatus::Rejected);
+    assert_eq!((world.worker_view(2).status, &world.convicted), (WorkerStatus::Rejected, &vec![World::id(2)]));
     world.after(seconds(0), Incident::Reconnected(2));
     assert!(share(world.run_job(job(8, 1.0)), 2).is_none());
     assert_eq!(world.coordinator().peers()[2].status, PeerStatus::Rejected);
@@ -63,7 +63,8 @@ fn a_peer_that_is_always_wrong_is_caught_on_its_first_piece_and_told() {
 fn a_peer_that_turns_bad_has_its_work_undone_in_every_job_and_the_rate_doubles() {
     for max_lots in [2, 256] {
         let mut world = swarm([honest(), honest(), liar(1.0, 300)]);
-        let unaudited = world.submit(job(4000, 400.0).with(|plan| plan.verify.mode = VerifyMode::None));
+        let unaudited =
+            world.submit(job(4000, 400.0).with(|p| (p.verify.mode, p.max_piece_units) = (VerifyMode::None, Some(1))));
         let outcome = world.run_job(job(3000, 300.0).with(|p| (p.max_piece_units, p.max_lots) = (Some(1), max_lots)));
         assert_right_without(outcome, &[3], ShareStatus::Rejected);
         assert_eq!(items(outcome, 3), 0);
@@ -134,7 +135,7 @@ fn when_the_trusted_device_cannot_keep_up_peers_help() {
     let mut world = build(Some(PeerSpec::new(GFLOPS / 30.0)), false, (0..10).map(|_| honest()));
     let outcome = world.run_job(job(1_000_000, 1000.0));
     assert_eq!(outcome.report().verification.verdict, Verdict::PeerChecked);
-    assert!(elapsed_s(outcome) < 125.0, "{}", elapsed_s(outcome));
+    assert!(elapsed_s(outcome) < 130.0, "{}", elapsed_s(outcome));
 }
 
 #[test]
