@@ -1,6 +1,6 @@
 //! The coordinator's driver: it carries out actions on modelled bytes.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rand::RngExt;
 use tabswarm_core::{Action, Event, JobSnapshot};
@@ -13,7 +13,11 @@ use crate::{
 
 impl World {
     pub(crate) fn feed(&mut self, event: Event) {
+        let start = self.timings.is_some().then(Instant::now);
         self.coordinator.handle_event(self.now, event);
+        if let Some((timings, start)) = self.timings.as_mut().zip(start) {
+            timings.push(start.elapsed());
+        }
         while let Some(action) = self.coordinator.poll_action() {
             self.act(action);
         }

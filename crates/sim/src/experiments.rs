@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use rand::{Rng, RngExt, SeedableRng, seq::IndexedRandom};
 use rand_chacha::ChaCha8Rng;
-use tabswarm_core::{Check, Event, Priority, Report, ShareStatus, Strategy, VerifyMode};
+use tabswarm_core::{
+    Check, Coordinator, CoordinatorOptions, Event, Priority, Report, ShareStatus, Strategy, VerifyMode,
+};
 use tabswarm_protocol::ErrorCode;
 
 use crate::{Conduct, Incident, JobSpec, Liar, PeerSpec, World};
@@ -298,4 +300,27 @@ pub fn makespan(seed: u64, peers: usize, ideal: Duration, turnover: f64) -> f64 
     }
     world.finish();
     world.outcome(job).report().elapsed_ms / 1e3 / ideal.as_secs_f64()
+}
+
+/// The real time that the coordinator spends on each piece, and the bytes that it holds, half a minute into a job of
+/// `units` that takes `peers` equal peers ten minutes.
+pub fn footprint(seed: u64, peers: usize, units: u64) -> (Duration, u64) {
+    let run = || {
+        let mut world = World::new(seed, |_| {});
+        world.open_local(PeerSpec::new(1e3));
+        (0..peers).for_each(|_| _ = world.join(PeerSpec::new(1e3)));
+        world.run_for(Duration::from_secs(2));
+        world.timings = Some(Vec::new());
+        world.submit(JobSpec::shader(units, 1e3 * 600.0 * peers as f64 / units as f64));
+        world.run_for(Duration::from_secs(30));
+        world
+    };
+    // Replays have the same events, so the least of three timings of each leaves out other processes' interruptions.
+    let mut worlds = [run(), run(), run()];
+    let [first, second, third] = worlds.each_mut().map(|world| world.timings.take().unwrap_or_default());
+    let time: Duration = first.iter().zip(second).zip(third).map(|((&a, b), c)| a.min(b).min(c)).sum();
+    let pieces: u64 = worlds[0].coordinator.peers().iter().map(|peer| peer.history.pieces).sum();
+    let coordinator = std::mem::replace(&mut worlds[0].coordinator, Coordinator::new(CoordinatorOptions::new([0; 32])));
+    let freed = allocation_counter::measure(|| drop(coordinator));
+    (time / pieces as u32, freed.bytes_current.unsigned_abs())
 }

@@ -4,21 +4,22 @@ use std::{ops::Range, process::ExitCode, time::Duration};
 
 use tabswarm_sim::{
     baselines::{self, Rule},
-    experiments::{Attack, Damage, churn, makespan},
+    experiments::{Attack, Damage, churn, footprint, makespan},
 };
 
-const USAGE: &str = "usage: tabswarm-sim [churn|mayhem|compare|bound|makespan [RUNS [FIRST_SEED]]]
-With no arguments it runs all five at full length. To replay a failure, give 1 and its seed.";
+const USAGE: &str = "usage: tabswarm-sim [churn|mayhem|compare|bound|makespan|scale [RUNS [FIRST_SEED]]]
+With no arguments it runs all of them at full length. To replay a failure, give 1 and its seed.";
 
 /// An experiment's name, its usual number of runs, and a function that says whether it met its target.
 type Experiment = (&'static str, u64, fn(Range<u64>) -> bool);
 
-const EXPERIMENTS: [Experiment; 5] = [
+const EXPERIMENTS: [Experiment; 6] = [
     ("churn", 10_000, honest_churn),
     ("mayhem", 2000, mayhem),
     ("compare", 200, compare),
     ("bound", 1000, bound),
     ("makespan", 5, makespans),
+    ("scale", 1, scale),
 ];
 
 fn main() -> ExitCode {
@@ -112,6 +113,19 @@ fn makespans(seeds: Range<u64>) -> bool {
         is_met &= worst <= target;
     }
     is_met
+}
+
+fn scale(seeds: Range<u64>) -> bool {
+    println!("| peers | items | coordinator's time per piece | its memory |\n| --- | --- | --- | --- |");
+    let [usual, more_items, more_peers] =
+        [(100, 100_000_000), (100, 1_000_000_000), (1000, 100_000_000)].map(|(peers, items)| {
+            let runs: Vec<_> = seeds.clone().map(|seed| footprint(seed, peers, items)).collect();
+            let [micros, kilobytes] =
+                [mean(&runs, |run| run.0.as_secs_f64() * 1e6), mean(&runs, |run| run.1 as f64 / 1e3)];
+            println!("| {peers} | {items} | {micros:.1} us | {kilobytes:.0} kB |");
+            kilobytes
+        });
+    more_items <= 1.2 * usual && more_peers <= 10.0 * usual
 }
 
 fn mean<T>(runs: &[T], figure: impl Fn(&T) -> f64) -> f64 {

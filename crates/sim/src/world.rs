@@ -82,6 +82,8 @@ pub struct World {
     pub driver_delay: Duration,
     /// The peers that the coordinator has announced as convicted.
     pub convicted: Vec<PeerId>,
+    /// How long the real coordinator took over each event, if that is being measured.
+    pub(crate) timings: Option<Vec<Duration>>,
     pub(crate) seed: u64,
     pub(crate) rng: ChaCha8Rng,
     pub(crate) now: Duration,
@@ -122,6 +124,7 @@ impl World {
             jobs: BTreeMap::new(),
             placements: Vec::new(),
             convicted: Vec::new(),
+            timings: None,
             unfinished: 0,
             last_ticket: 0,
             restarts: 0,

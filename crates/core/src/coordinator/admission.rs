@@ -18,8 +18,6 @@ use crate::{
 const HELLO_PATIENCE: Duration = Duration::from_secs(30);
 /// The most peers that wait for approval. Nobody reads a longer list.
 const MAX_PENDING_PEERS: usize = 256;
-/// A worker runs this many pieces at once, unless it is told otherwise.
-const PIECES_ON_DEVICE: u32 = 2;
 /// The most departed peers that are remembered. A new key is free, so forgetting a cheat gives it nothing.
 const MAX_REMEMBERED_PEERS: usize = 8192;
 
@@ -156,11 +154,11 @@ impl Coordinator {
     }
 
     pub(super) fn unlink(&mut self, id: PeerId) {
-        self.part_with(id, PIECES_ON_DEVICE);
+        self.part_with(id, 1);
     }
 
-    /// Forgets the link, and suspects as many as `suspects` of the peer's oldest pieces of having ended it.
-    fn part_with(&mut self, id: PeerId, mut suspects: u32) {
+    /// Forgets the link, and lays `harm` on the pieces that the peer was running.
+    fn part_with(&mut self, id: PeerId, harm: u32) {
         let Some(peer) = self.cx.peers.remove(&id) else { return };
         self.cx.trusted.remove(&id);
         self.idle.remove(&id);
@@ -172,8 +170,6 @@ impl Coordinator {
         // Every lease is ended before any piece is judged, so that no judgement asks this peer for bytes.
         for (&number, lease) in &peer.leases {
             if let Some(job) = self.queue.jobs.get_mut(&lease.job) {
-                let harm = u32::from(lease.is_running && suspects > 0);
-                suspects -= harm;
                 job.on_lost(&mut self.cx, lease.piece, number, Trouble { harm, missed_deadlines: 0 });
             }
         }

@@ -96,7 +96,7 @@ fn the_coordinators_own_device_goes_on_after_one_loss() {
 fn a_poison_piece_stops_after_a_few_peers() {
     for flaw in [Flaw::LosesDeviceAt(500_000), Flaw::KillsTabAt(500_000)] {
         for local in [Some(honest()), None] {
-            let most = if local.is_some() { 4 } else { 12 };
+            let most = if local.is_some() { 6 } else { 12 };
             let mut world = build(local, false, (0..20).map(|_| honest()));
             let error = world.run_job(minute().with_flaw(flaw)).error();
             assert_eq!(error.code, ErrorCode::PieceFailed);
