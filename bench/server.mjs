@@ -10,6 +10,7 @@ import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import os from "node:os";
 import path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { createSecureContext } from "node:tls";
 import { WebSocket } from "ws";
 import { isolationPrefix } from "../scripts/isolate.mjs";
 import { startServer } from "../scripts/server.mjs";
@@ -26,6 +27,9 @@ const OFFER = { Offer: "x".repeat(1000) };
 const PROBE_INTERVAL_MS = 12;
 const PROBES = 500;
 
+/** Node would otherwise make a context for each connection, which costs more than the handshake. */
+const TLS = { rejectUnauthorized: false, secureContext: createSecureContext() };
+
 /** @typedef {{ socket: WebSocket, id: string }} Peer */
 /** @typedef {{ room: string, coordinator: Peer }} Swarm */
 
@@ -35,7 +39,7 @@ const PROBES = 500;
  * @returns {Promise<Peer>}
  */
 function connect(url, answerChallenge) {
-  const socket = new WebSocket(url, { rejectUnauthorized: false });
+  const socket = new WebSocket(url, TLS);
   return new Promise((resolve, reject) => {
     socket.on("error", reject).on("message", function greet(message) {
       const event = JSON.parse(`${message}`);
