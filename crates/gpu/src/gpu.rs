@@ -24,6 +24,8 @@ use crate::{
 /// Resolves to the error, if any, of the calls made in some error scopes.
 pub(crate) type Verdict = LocalBoxFuture<'static, Option<String>>;
 
+type TaskState = (Weak<Task>, Rc<dyn Any>);
+
 pub(crate) struct Gpu {
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
@@ -41,7 +43,7 @@ pub(crate) struct Gpu {
     /// How many errors were raised outside any scope, and the last one. They fail every piece that was running.
     stray_errors: Arc<Mutex<(u64, String)>>,
     loss: RefCell<Option<SwarmError>>,
-    task_states: RefCell<Vec<(Weak<Task>, Rc<dyn Any>)>>,
+    task_states: RefCell<Vec<TaskState>>,
     running: Cell<usize>,
     /// Held by a piece that needs all the memory for itself.
     entrance: futures::lock::Mutex<()>,

@@ -20,6 +20,9 @@ use self::{
 };
 use crate::peer::milliseconds;
 
+/// Jobs this small spend their time on the round trip to the GPU, so all that a worker holds go there in one submit.
+const TINY_JOB_UNITS: u64 = 4;
+
 #[derive(Debug)]
 pub struct Worker {
     options: WorkerOptions,
@@ -231,7 +234,8 @@ impl Worker {
                 _ => Some(PieceError::Cancelled),
             };
             let result_bytes: u64 = self.results.values().map(|(_, result)| result.len_bytes).sum();
-            let has_room = self.running.len() < self.options.max_runs
+            let are_all_tiny = self.running.iter().chain([piece]).all(|each| each.run.task.units() <= TINY_JOB_UNITS);
+            let has_room = (self.running.len() < self.options.max_runs || are_all_tiny)
                 && self.results.len() < self.options.max_results
                 && result_bytes <= self.options.memory_bytes;
             if let Some((error, lease)) = error.zip(piece.lease) {

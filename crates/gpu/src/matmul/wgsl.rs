@@ -81,7 +81,7 @@ let steps = (min(p.slice_k, p.k - k0) + {k_step}u - 1u) / {k_step}u;",
 
     /// Both operands are masked: what lies past the end of one may be infinite, and zero times that is NaN.
     fn masked(&self, value: &str, is_inside: &str) -> String {
-        if self.shape.k % self.tiling.k_step() == 0 {
+        if self.shape.k.is_multiple_of(self.tiling.k_step()) {
             value.to_owned()
         } else {
             format!("select(vec4f(), {value}, {is_inside})")
