@@ -57,7 +57,7 @@ function asHardware() {
 rigTest("a browser that lacks the newer limits gets a device, and its methods are left as they were", async (rig) => {
   const coordinator = await rig.coordinator({}, { init: olderLimits });
   assert.ok(await coordinator.evaluate(isProductRight, { types: F32, shape: [3, 4, 5] }));
-  await until(() => coordinator.evaluate(() => swarm.device?.items > 0));
+  assert.ok(await coordinator.evaluate(() => swarm.device?.reportedGflops > 0));
   assert.ok(await coordinator.evaluate(() => GPUAdapter.prototype.requestDevice === ownRequestDevice));
 });
 
