@@ -116,6 +116,18 @@ const SECTIONS = {
     }
   },
 
+  async reuse() {
+    await withSwarm([1], { local: false }, async (coordinator) => {
+      const [side, rows] = [(await coordinator.isSoftware()) ? 512 : 4096, 128];
+      const row = table(`${rows} new rows times the same ${side} x ${side}`, ["product", "ms", "bytes on the link"]);
+      const first = await coordinator.matmul(side, rows);
+      const later = await repeat(5, () => coordinator.matmul(side, rows, true));
+      row("first", figure(first.ms), first.linkBytes);
+      row("later", withSpread(later.map(({ ms }) => ms)), median(later.map(({ linkBytes }) => linkBytes)));
+      row("the new rows and the result alone", "", 2 * rows * side * 4);
+    });
+  },
+
   async products() {
     const sides = (await inTab((tab) => tab.isSoftware())) ? [128, 256] : [1024, 2048, 4096];
     const timeAll = async (/** @type {Tab} */ coordinator) => {

@@ -14,6 +14,7 @@ export interface Heavy {
 const WITNESS_WORDS = 256;
 
 let swarm: Swarm;
+let b: Float32Array;
 
 export async function coordinate(options: SwarmOptions): Promise<string> {
   swarm = await createSwarm(options);
@@ -100,22 +101,25 @@ export async function tinyJobs(count: number, atOnce: number): Promise<number[]>
   return times;
 }
 
-/** A product of random matrices, of which a sample is checked here and every tile by the swarm. */
-export async function matmul(side: number) {
-  const random = () => new Float32Array(side * side).map(() => Math.random() * 2 - 1);
-  const [a, b] = [random(), random()];
-  const shape = [side, side] as const;
-  const start = performance.now();
-  const { outputs, report } = await swarm.matmul({ data: a, shape }, { data: b, shape }).result;
+/** A product of `rows` random rows and a random square, which is the last one again if `reusesB`. */
+export async function matmul(side: number, rows = side, reusesB = false) {
+  const random = (length: number) => new Float32Array(length).map(() => Math.random() * 2 - 1);
+  const a = random(rows * side);
+  if (!reusesB) b = random(side * side);
+  const [start, before] = [performance.now(), swarm.stats()];
+  const { outputs, report } = await swarm.matmul({ data: a, shape: [rows, side] }, { data: b, shape: [side, side] })
+    .result;
   const ms = performance.now() - start;
-  for (let row = 0; row < side; row += 37) {
+  for (let row = 0; row < rows; row += 37) {
     const column = Math.floor(Math.random() * side);
     let sum = 0;
     for (let i = 0; i < side; i++) sum += (a[row * side + i] ?? NaN) * (b[i * side + column] ?? NaN);
     const error = Math.abs((outputs.product[row * side + column] ?? NaN) - sum);
     if (!(error < 1e-6 * side)) throw new Error(`element ${row}, ${column} of the product is off by ${error}`);
   }
-  return { ms, busyMs: report.peers.reduce((sum, peer) => sum + peer.busyMs, 0) };
+  const { bytesSent, bytesReceived } = swarm.stats();
+  const linkBytes = bytesSent + bytesReceived - before.bytesSent - before.bytesReceived;
+  return { ms, linkBytes, busyMs: report.peers.reduce((sum, peer) => sum + peer.busyMs, 0) };
 }
 
 /** Sends `mebibytes` of random words as one input, which a volunteer's GPU folds with xor. */
