@@ -21,6 +21,7 @@ const SUITES = {
     await buildNative("--package", "tabswarm-gpu", "--example", "matmul_plans");
     await (await import("./bundle.mjs")).bundleContenders();
   },
+  kernels: buildProduct,
   async swarm() {
     await buildProduct();
     await step("Check types", () => run([...nodeTool("typescript/bin/tsc"), "--project", "bench"]));

@@ -30,4 +30,5 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     sparse.values[i] += sparse.salt;
   }
   own[i] = vec3i(id) - 3;
+  for (var at = i % 3u; at < arrayLength(values); at++) { own[i].z += i32(table.values[at] ^ fixed[at % 7u]); }
 }

@@ -45,9 +45,14 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
 
   var bound = 6u;
   for (var i = 0u; i < bound; i++) { bound -= seed % 2u; mix_in(i); }
-  for (var i = 0u; i < 9u; i++) { if bump(&i) || i > 7u && bump(&bound) { mix_in(i); } }
+  for (var i = 0u; i < 9u; i++) { if bump(&i) || (i > 7u && bump(&bound)) { mix_in(i); } }
   for (var i = 64u; i > 0u; i >>= 1u) { for (var j = 5; j != -1; j -= 2) { mix_in(i + u32(j)); } }
   for (var i = 5u; i < 5u; i++) { mix_in(i); }
+  let stride = seed % 3u + 1u;
+  for (var i = seed % 2u; i < 3u; i += stride) { mix_in(i); }
+  for (var i = 2u; i < 3u; i += 0u - stride) { mix_in(i); }
+  for (var i = seed % 4u; i < 9u; i += 4u) { mix_in(i); }
+  for (var i = 0u; i < 2u; i += hash(trail.y) % 8u / 7u) { mix_in(i); }
 
   var kept = 0u;
   for (var outer = 0u; outer < 3u; outer++) {

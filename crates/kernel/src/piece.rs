@@ -140,7 +140,7 @@ impl<'a> Piece<'a> {
     }
 
     fn overrun(&self) -> SwarmError {
-        let steering = if self.program.kernel.loops.has_steering() {
+        let steering = if self.program.kernel.loops.has_steering {
             format!(", or a loop that decides whether a barrier is reached passed {MAX_STEERING_TRIPS} trips")
         } else {
             String::new()

@@ -18,10 +18,11 @@ pub(super) struct ForLoop<'a> {
     function: &'a Function,
     /// The statements that work out the test.
     test: &'a [Statement],
+    blocks: [&'a Block; 2],
     counter: Handle<LocalVariable>,
     comparison: (Op, Expr, Expr),
     /// The operator and the right operand of the update.
-    step: (Op, Literal),
+    step: (Op, Expr),
     /// The locals that the loop writes, or passes to a function.
     written: BTreeSet<Handle<LocalVariable>>,
 }
@@ -59,17 +60,26 @@ impl<'a> ForLoop<'a> {
             && emits(continuing, before)
             && emits(&body[..test_position], left)
             && !written.contains(&counter);
-        let step = (step_op, literal(module, function, step)?);
+        let step = (step_op, step);
         let (test, comparison) = (&body[..test_position], (op, left, right));
-        is_plain.then_some(Self { module, function, test, counter, comparison, step, written })
+        is_plain.then_some(Self {
+            module,
+            function,
+            test,
+            blocks: [body, continuing],
+            counter,
+            comparison,
+            step,
+            written,
+        })
     }
 
     /// The number of trips, where the start and the bound are constants. `before` leads up to the loop in its block.
     pub fn constant_trips(&self, before: &[Statement], is_nested: bool) -> Option<u32> {
         let (op, _, bound) = self.comparison;
-        let bound = integer(literal(self.module, self.function, bound)?)?;
+        let bound = self.integer(bound)?;
         let start = literal(self.module, self.function, self.start(before, is_nested)?)?;
-        let (step_op, step) = (self.step.0, integer(self.step.1)?);
+        let (step_op, step) = (self.step.0, self.integer(self.step.1)?);
         let range = match start {
             Literal::U32(_) => 0..=i64::from(u32::MAX),
             _ => i64::from(i32::MIN)..=i64::from(i32::MAX),
@@ -101,9 +111,21 @@ impl<'a> ForLoop<'a> {
         None
     }
 
+    /// The most trips of a loop that ends, where an unsigned counter takes equal steps while it is below a constant.
+    /// With any more, the counter would be back at a value that it has had.
+    pub fn most_trips(&self) -> Option<u32> {
+        let ((Op::Less, _, bound), (Op::Add, step)) = (self.comparison, self.step) else { return None };
+        let Literal::U32(bound) = literal(self.module, self.function, bound)? else { return None };
+        match literal(self.module, self.function, step) {
+            Some(Literal::U32(step @ 1..)) if bound.checked_add(step).is_some() => Some(bound.div_ceil(step)),
+            _ => self.is_invariant(step).then_some(bound),
+        }
+    }
+
     pub fn counted(&self) -> Option<Counted> {
         let (op, counter, bound) = self.comparison;
-        let counts_up = matches!(op, Op::Less | Op::LessEqual) && self.step.0 == Op::Add && integer(self.step.1)? == 1;
+        let counts_up =
+            matches!(op, Op::Less | Op::LessEqual) && self.step.0 == Op::Add && self.integer(self.step.1)? == 1;
         let counted = Counted { test_position: self.test.len(), counter, bound, is_inclusive: op == Op::LessEqual };
         (counts_up && self.is_invariant(bound)).then_some(counted)
     }
@@ -120,11 +142,26 @@ impl<'a> ForLoop<'a> {
         self.function.local_variables[self.counter].init.filter(|_| !is_nested && writes == 1)
     }
 
-    fn is_invariant(&self, bound: Expr) -> bool {
-        let (mut pending, mut seen) = (vec![bound], BTreeSet::new());
+    fn integer(&self, handle: Expr) -> Option<i64> {
+        integer(literal(self.module, self.function, handle)?)
+    }
+
+    /// Whether `value`, which the test or the update uses, is the same on every trip.
+    fn is_invariant(&self, value: Expr) -> bool {
+        // Expressions are numbered in the order of the text, in which a `for`'s test comes first.
+        let first_inside = self.test.iter().find_map(|statement| match statement {
+            Statement::Emit(range) => range.clone().next(),
+            _ => None,
+        });
+        let (mut pending, mut seen) = (vec![value], BTreeSet::new());
         while let Some(handle) = pending.pop() {
-            if !emits(self.test, handle) || !seen.insert(handle) {
+            if Some(handle) < first_inside || !seen.insert(handle) {
                 continue;
+            }
+            // Anything else from inside the loop is the result of a call, an atomic or the like.
+            let is_worked_out = self.blocks.iter().any(|block| emits(block, handle));
+            if !is_worked_out && !self.function.expressions[handle].needs_pre_emit() {
+                return false;
             }
             let expression = &self.function.expressions[handle];
             if let Expression::Load { pointer } = *expression {

@@ -28,6 +28,12 @@ pub(crate) const MAX_STEERING_TRIPS: u32 = 1024;
 /// A constant loop that costs no more than this is charged in full with its surroundings, and has no counter.
 const SMALL_LOOP_COST: u64 = 1 << 12;
 
+/// The same for a loop of which only the most trips are known, as it may usually make far fewer.
+const SMALL_CAPPED_COST: u64 = 1 << 9;
+
+/// Counting each trip would be a few percent of a body that costs no more than this, so it is counted in fours.
+const SHORT_BODY_COST: u64 = 128;
+
 const TRIP_COST: u64 = 8;
 const MEMORY_COST: u64 = 16;
 const FUNCTION_COST: u64 = 4;
@@ -50,19 +56,22 @@ pub(crate) enum Bound {
     /// It ends by itself within this many trips.
     Constant(u32),
     /// Nothing inside it uses fuel, so its trips are paid for before it starts and the rest refunded if it breaks.
-    Prepaid { cost: u64, counted: Option<Counted> },
+    /// A short body is printed several times over for each count, and `cost` is for all its `copies`.
+    Prepaid { cost: u64, counted: Option<Counted>, copies: u64 },
     /// Each trip is paid for as it starts.
     Metered { cost: u64 },
     /// It has a barrier, so it is paid for from a second tank, which is level across the workgroup.
     Shared { cost: u64 },
-    /// It gets [`MAX_STEERING_TRIPS`].
-    Steering,
+    /// It is charged in full for this many trips, and overruns if it makes more.
+    Capped(u32),
 }
 
 pub(crate) struct Loops {
     bounds: BTreeMap<LoopId, Bound>,
     /// For each function, in the order of [`functions`].
     summaries: Vec<Summary>,
+    /// Whether some loop is held to [`MAX_STEERING_TRIPS`].
+    pub has_steering: bool,
 }
 
 /// What running some code once involves.
@@ -102,7 +111,7 @@ impl Summary {
 impl Loops {
     pub fn new(module: &Module, info: &ModuleInfo) -> Result<Self, SwarmError> {
         let uniformity = Uniformity::new(module, info);
-        let mut loops = Self { bounds: BTreeMap::new(), summaries: Vec::new() };
+        let mut loops = Self { bounds: BTreeMap::new(), summaries: Vec::new(), has_steering: false };
         for (function, info) in functions(module, info) {
             let mut planner = Planner { loops: &mut loops, uniformity: &uniformity, module, function, info };
             let summary = planner.block(&function.body, false);
@@ -132,10 +141,6 @@ impl Loops {
 
     pub fn entry(&self) -> Summary {
         self.summaries.last().copied().unwrap_or_default()
-    }
-
-    pub fn has_steering(&self) -> bool {
-        self.bounds.values().any(|bound| matches!(bound, Bound::Steering))
     }
 }
 
@@ -179,16 +184,23 @@ impl Planner<'_> {
         let is_steering = self.uniformity.steering.contains(&id) && !trip.has_barrier;
         let is_affordable = self.loops.bounds.len() <= MAX_LOOPS;
         let shape = is_affordable.then(|| ForLoop::recognise(self.module, self.function, statement)).flatten();
-        let (bound, summary) = match shape.as_ref().and_then(|shape| shape.constant_trips(before, is_nested)) {
-            Some(trips) if is_steering || times(trips).cost <= SMALL_LOOP_COST => {
+        let constant = shape.as_ref().and_then(|shape| shape.constant_trips(before, is_nested));
+        let (bound, summary) = match (constant, shape.as_ref().and_then(ForLoop::most_trips)) {
+            (Some(trips), _) if is_steering || times(trips).cost <= SMALL_LOOP_COST => {
                 (Bound::Constant(trips), times(trips))
             }
+            (_, Some(most)) if times(most).cost <= SMALL_CAPPED_COST => (Bound::Capped(most), times(most)),
             _ if trip.has_barrier => (Bound::Shared { cost }, Summary { uses_shared_fuel: true, ..trip }),
-            _ if is_steering => (Bound::Steering, Summary { uses_fuel: true, ..times(MAX_STEERING_TRIPS) }),
+            _ if is_steering => {
+                self.loops.has_steering = true;
+                (Bound::Capped(MAX_STEERING_TRIPS), times(MAX_STEERING_TRIPS))
+            }
             _ if trip.uses_fuel => (Bound::Metered { cost }, trip),
             _ => {
                 let counted = shape.and_then(|shape| shape.counted());
-                (Bound::Prepaid { cost, counted }, Summary { uses_fuel: true, ..trip })
+                let copies = if counted.is_none() && cost <= SHORT_BODY_COST { 4 } else { 1 };
+                let cost = cost * copies;
+                (Bound::Prepaid { cost, counted, copies }, Summary { cost, uses_fuel: true, ..trip })
             }
         };
         self.loops.bounds.insert(id, bound);

@@ -22,6 +22,15 @@ pub(super) struct Place {
     part_check: String,
 }
 
+/// What is known of an index.
+#[derive(Clone, Copy)]
+enum Index {
+    Constant(u32),
+    /// A loop keeps it below the length of the buffer's runtime-sized array.
+    Counted,
+    Any,
+}
+
 /// Declares the function that adds a 64-bit `amount` to the two words that stand for one atomic. Each wrap of the low
 /// word is seen by exactly one invocation, which carries it.
 pub(super) fn declare_wide_add(out: &mut String, number: usize, words: &str) {
@@ -49,21 +58,28 @@ impl<'a> Printer<'a> {
             Expression::GlobalVariable(global) => Ok(start(self.context.global(global))),
             Expression::LocalVariable(local) => Ok(start(format!("v{}", local.index()))),
             Expression::FunctionArgument(position) => Ok(start(format!("(*a{position})"))),
-            Expression::Access { base, index } => self.step(base, format!("u32({})", self.value(index)?), None),
-            Expression::AccessIndex { base, index } => self.step(base, format!("{index}u"), Some(index)),
+            Expression::Access { base, index } => {
+                let is_known = self.counts_within(index, base);
+                self.step(
+                    base,
+                    format!("u32({})", self.value(index)?),
+                    if is_known { Index::Counted } else { Index::Any },
+                )
+            }
+            Expression::AccessIndex { base, index } => self.step(base, format!("{index}u"), Index::Constant(index)),
             ref other => Err(unsupported(other)),
         }
     }
 
     /// The place at `index` within `base`.
-    fn step(&self, base: Expr, mut index: String, constant: Option<u32>) -> Printed<Place> {
+    fn step(&self, base: Expr, mut index: String, known: Index) -> Printed<Place> {
         let mut place = self.place(base)?;
         let pointee = match *self.inner(base) {
             TypeInner::Pointer { base, .. } => Some(&self.context.module.types[base].inner),
             _ => None,
         };
-        match (pointee, constant, self.buffer(base)) {
-            (Some(TypeInner::Struct { members, .. }), Some(member), _) => {
+        match (pointee, known, self.buffer(base)) {
+            (Some(TypeInner::Struct { members, .. }), Index::Constant(member), _) => {
                 place.reference += &format!(".m{member}");
                 place.word += &format!(" + {}u", members[member as usize].offset / 4);
                 return Ok(place);
@@ -71,7 +87,8 @@ impl<'a> Printer<'a> {
             (Some(&TypeInner::Array { size, stride, .. }), _, Some((position, slot))) => {
                 let span = format!("piece.spans[{position}]");
                 match self.context.array_len(size)? {
-                    Some(_) if constant.is_some() => {}
+                    Some(_) if matches!(known, Index::Constant(_)) => {}
+                    None if matches!(known, Index::Counted) && slot.item_bytes.is_none() => {}
                     Some(len) => place.guards.push(format!("({index} < {len}u)")),
                     None if slot.item_bytes.is_none() => place.guards.push(format!("({index} < {span}.len)")),
                     None => {
@@ -121,7 +138,7 @@ impl<'a> Printer<'a> {
         } else {
             format!("{reference} = {value};")
         };
-        self.guarded(&place, |printer| Ok(printer.out.push_str(&write)))
+        self.guarded(&place, |_| Ok(write))
     }
 
     pub fn atomic(&mut self, pointer: Expr, function: AtomicFunction, value: Expr, result: Option<Expr>) -> Printed {
@@ -135,7 +152,7 @@ impl<'a> Printer<'a> {
             _ => format!("{}(&{}, {})", op.wgsl(), place.reference, self.values(compare.into_iter().chain([value]))?),
         };
         let Some(result) = result.filter(|&result| self.info[result].ref_count > 0) else {
-            return self.guarded(&place, |printer| Ok(printer.out.push_str(&(call + ";"))));
+            return self.guarded(&place, |_| Ok(call + ";"));
         };
         // An exchange past the array counts as made, so that a loop that retries it ends.
         let absent = format!("{}({})", self.type_of(result)?, if compare.is_some() { "0, true" } else { "" });
@@ -160,13 +177,14 @@ impl<'a> Printer<'a> {
         self.inner(pointer).is_atomic_pointer(&self.context.module.types)
     }
 
-    /// Prints statements that run only if `place` exists.
-    fn guarded(&mut self, place: &Place, print: impl FnOnce(&mut Self) -> Printed) -> Printed {
+    /// Prints the statement that `print` gives, after any that it prints, to run only if `place` exists.
+    fn guarded(&mut self, place: &Place, print: impl FnOnce(&mut Self) -> Printed<String>) -> Printed {
         self.out.push_str(&place.part_check);
         if !place.guards.is_empty() {
             self.out.push_str(&format!("if {} {{ ", place.guards.join(" & ")));
         }
-        print(self)?;
+        let statement = print(self)?;
+        self.out.push_str(&statement);
         self.out.push_str(if place.guards.is_empty() { "\n" } else { " }\n" });
         Ok(())
     }
@@ -181,11 +199,7 @@ impl<'a> Printer<'a> {
     ) -> Printed<String> {
         let variable = format!("t{}", handle.index());
         emit!(self.out, "var {variable} = {absent};");
-        self.guarded(place, |printer| {
-            let value = present(printer)?;
-            printer.out.push_str(&format!("{variable} = {value};"));
-            Ok(())
-        })?;
+        self.guarded(place, |printer| Ok(format!("{variable} = {};", present(printer)?)))?;
         Ok(variable)
     }
 }

@@ -44,7 +44,7 @@ let num_workgroups = piece.groups;"
     );
     print_call(context, out)?;
     let status = context.status();
-    if target.is_software && (kernel.loops.entry().uses_fuel || kernel.loops.entry().uses_shared_fuel) {
+    if target.is_software && kernel.loops.entry().most_cost() > u16::MAX.into() {
         // Once an invocation has made 65,535 trips, Mesa's llvmpipe silently ends every loop after one. So a last loop
         // tries for two, with a bound that the compiler cannot know.
         emit!(out, "let trips_wanted = min(piece.count + 1u, 2u);\nvar trips_made = 0u;");

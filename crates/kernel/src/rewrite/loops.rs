@@ -3,10 +3,10 @@
 //! Every loop is printed as `for (var k = 0u; k < limit; k++)`, with `k` written nowhere else. So it ends whatever
 //! its body does, and Chromium, which adds a 64-bit counter to loops that it cannot prove finite, adds none.
 
-use naga::{Block, Statement};
+use naga::{Block, Expression, Statement};
 
 use super::{Printed, Printer};
-use crate::analysis::{Bound, Counted, Expr, FUEL, MAX_STEERING_TRIPS, blocks};
+use crate::analysis::{Bound, Counted, Expr, FUEL, blocks, root};
 
 /// The most expressions in a `continuing` block that is printed again before each `continue`.
 const MAX_REPEATED_EXPRESSIONS: usize = 16;
@@ -19,7 +19,17 @@ pub(super) enum Exit<'a> {
         refund: String,
         /// What must run before a `continue`.
         continuing: &'a [Statement],
+        counted: Option<Counted>,
     },
+}
+
+/// One of the author's loops.
+struct Parts<'a> {
+    body: &'a Block,
+    continuing: &'a Block,
+    break_if: Option<Expr>,
+    counted: Option<Counted>,
+    refund: String,
 }
 
 impl<'a> Printer<'a> {
@@ -32,7 +42,7 @@ impl<'a> Printer<'a> {
     ) -> Printed {
         self.loops += 1;
         let (trip, limit) = (format!("k{}", self.loops), format!("n{}", self.loops));
-        let (mut each_trip, mut refund, mut skipped) = (String::new(), String::new(), None);
+        let (mut each_trip, mut refund) = (String::new(), String::new());
         let metered = |tank: &str, cost| format!("{tank} -= {cost};\nif {tank} < 0 {{ break; }}\n");
         let limit = match bound {
             Bound::Constant(trips) => format!("{trips}u"),
@@ -40,16 +50,15 @@ impl<'a> Printer<'a> {
                 each_trip = metered(if matches!(bound, Bound::Shared { .. }) { "*shared_fuel" } else { "fuel" }, cost);
                 format!("{FUEL}u")
             }
-            Bound::Steering => {
-                each_trip = format!("if {trip} > {MAX_STEERING_TRIPS}u {{ fuel = -1; break; }}\n");
+            Bound::Capped(trips) => {
+                each_trip = format!("if {trip} > {trips}u {{ {}.overrun = 1u; break; }}\n", self.context.status());
                 format!("{FUEL}u")
             }
-            Bound::Prepaid { cost, counted } => {
+            Bound::Prepaid { cost, counted, .. } => {
                 // One trip more than can be paid for, so that a loop that makes them all is left in debt.
                 let mut most = format!("u32(max(fuel, 0)) / {cost}u + 1u");
                 if let Some(counted) = counted {
                     most = format!("min({most}, {})", self.count_trips(counted, body, &limit)?);
-                    skipped = Some(counted.test_position);
                 }
                 emit!(self.out, "let {limit} = {most};\nfuel -= i32({limit} * {cost}u);");
                 refund = format!("fuel += i32(({limit} - 1u - {trip}) * {cost}u);\n");
@@ -57,34 +66,73 @@ impl<'a> Printer<'a> {
             }
         };
 
-        // A `for` has no `continuing` block, so that is copied to each end of the body where it can be.
-        let is_copied = !has_continue(body) || (break_if.is_none() && is_short(continuing));
-        if is_copied {
-            emit!(self.out, "for (var {trip} = 0u; {trip} < {limit}; {trip}++) {{");
-        } else {
-            emit!(self.out, "var {trip} = 0u;\nloop {{\nif {trip} >= {limit} {{ break; }}");
-        }
-        self.out.push_str(&each_trip);
-        self.exits.push(Exit::Loop { refund: refund.clone(), continuing: if is_copied { continuing } else { &[] } });
-        let (test, rest) = skipped.map_or((&[][..], &body[..]), |position| (&body[..position], &body[position + 1..]));
-        self.block(test)?;
-        let goes_on = self.block(rest)?;
-        self.exits.pop();
+        let (counted, copies) = match bound {
+            Bound::Prepaid { counted, copies, .. } => (counted, copies),
+            _ => (None, 1),
+        };
+        let parts = Parts { body, continuing, break_if, counted, refund };
 
-        if goes_on || !is_copied {
-            self.out.push_str(if is_copied { "" } else { "continuing {\n" });
+        // A `for` has no `continuing` block, so that is copied to each end of the body where it can be.
+        if !has_continue(body) || (break_if.is_none() && is_short(continuing)) {
+            emit!(self.out, "for (var {trip} = 0u; {trip} < {limit}; {trip}++) {{\n{each_trip}");
+            for _ in 0..copies {
+                self.print_trip(&parts)?;
+            }
+        } else {
+            emit!(self.out, "var {trip} = 0u;\nloop {{\nif {trip} >= {limit} {{ break; }}\n{each_trip}");
+            self.print_body(&parts, &[])?;
+            emit!(self.out, "continuing {{");
             self.block(continuing)?;
-            match (break_if.map(|condition| self.value(condition)).transpose()?, is_copied) {
-                (None, true) => {}
-                (Some(is_done), true) => emit!(self.out, "if {is_done} {{\n{refund}break;\n}}"),
-                (None, false) => emit!(self.out, "{trip}++;\n}}"),
-                (Some(is_done), false) => {
-                    emit!(self.out, "if {is_done} {{\n{refund}}}\n{trip}++;\nbreak if {is_done};\n}}")
-                }
+            let is_done = break_if.map_or(Ok("false".to_owned()), |condition| self.value(condition))?;
+            emit!(self.out, "if {is_done} {{\n{}}}\n{trip}++;\nbreak if {is_done};\n}}", parts.refund);
+        }
+        emit!(self.out, "}}");
+        Ok(())
+    }
+
+    fn print_trip(&mut self, parts: &Parts<'a>) -> Printed {
+        emit!(self.out, "{{");
+        if self.print_body(parts, parts.continuing)? {
+            self.block(parts.continuing)?;
+            if let Some(condition) = parts.break_if {
+                let is_done = self.value(condition)?;
+                emit!(self.out, "if {is_done} {{\n{}break;\n}}", parts.refund);
             }
         }
         emit!(self.out, "}}");
         Ok(())
+    }
+
+    /// Says whether the body's end can be reached. A counted loop's limit stands in for its test.
+    fn print_body(&mut self, parts: &Parts<'a>, continuing: &'a [Statement]) -> Printed<bool> {
+        let Parts { body, counted, .. } = *parts;
+        self.exits.push(Exit::Loop { refund: parts.refund.clone(), continuing, counted });
+        let (test, rest) = match counted {
+            Some(Counted { test_position, .. }) => (&body[..test_position], &body[test_position + 1..]),
+            None => (&[][..], &body[..]),
+        };
+        self.block(test)?;
+        let goes_on = self.block(rest)?;
+        self.exits.pop();
+        Ok(goes_on)
+    }
+
+    /// Whether `index` is the counter of an enclosing loop that stops at the length of the array at `array`.
+    pub fn counts_within(&self, index: Expr, array: Expr) -> bool {
+        let expressions = &self.function.expressions;
+        let loaded = |handle: Expr| match expressions[handle] {
+            Expression::Load { pointer } => Some(&expressions[pointer]),
+            _ => None,
+        };
+        self.exits.iter().any(|exit| match *exit {
+            Exit::Loop { counted: Some(Counted { counter, bound, is_inclusive: false, .. }), .. } => {
+                let is_same_array = |measured| root(self.function, measured) == root(self.function, array);
+                matches!(expressions[bound], Expression::ArrayLength(measured) if is_same_array(measured))
+                    && index >= counter
+                    && loaded(index) == loaded(counter)
+            }
+            _ => false,
+        })
     }
 
     /// Works out the loop's test once, ahead of it, and gives a variable with the trips that the test allows.

@@ -28,7 +28,7 @@ impl<'a> Printer<'a> {
             emit!(self.out, "var v{}: {}{init};", handle.index(), context.type_name(local.ty)?);
             super::within_bounds(self.out)?;
         }
-        // Dividing by the author's `let zero = 0.0` must not become an error at compile time.
+        // Arithmetic on the author's `let` may overflow, which must not become an error at compile time.
         for (&handle, _) in &function.named_expressions {
             if matches!(
                 function.expressions[handle],

@@ -27,6 +27,7 @@ fn endless_kernels_fail_and_the_device_goes_on() {
         "loop { x += 2u; if x == 1u { break; } }",
         "for (var i = 0u; i < big; i++) { x = x * 3u + i; }",
         "for (var i = 0u; i <= 0xffffffffu; i++) { x = x * 3u + i; }",
+        "for (var i = 0u; i < 8u; i += big % 2u) { x += i; }",
         "for (var i = 0u; i < 8u; i++) { i--; x += i; }",
         "for (var i = 0u; i < big; i++) { for (var j = 0u; j < big; j++) { x += spin(i * 2u); } }",
         "loop { if x > 5u { continue; } continuing { x += 2u; break if x == 1u; } }",
