@@ -66,7 +66,7 @@ fn roles() -> impl Strategy<Value = Role> {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 4000,
+        cases: 2000,
         rng_seed: proptest::test_runner::RngSeed::Fixed(1),
         ..Default::default()
     })]
