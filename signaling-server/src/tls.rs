@@ -12,6 +12,7 @@ use std::{
 
 use rustls::{
     ServerConfig,
+    crypto::ring,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
 use tabswarm_protocol::Hash;
@@ -59,7 +60,10 @@ impl Tls {
         };
         let private_key = PrivateKeyDer::from_pem_file(key).map_err(explain(key, advice))?;
         #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in a fraction of aws-lc's time")]
-        let config = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        let mut provider = ring::default_provider();
+        // The default prefers P-384, which takes milliseconds a handshake, and every peer makes one after a restart.
+        provider.kx_groups = vec![ring::kx_group::X25519, ring::kx_group::SECP256R1, ring::kx_group::SECP384R1];
+        let config = ServerConfig::builder_with_provider(Arc::new(provider))
             .with_safe_default_protocol_versions()
             .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, private_key))
             .map_err(explain(key, advice))?;
