@@ -68,6 +68,7 @@ function assertShared(t, { states, report }, names) {
 rigTest("a native volunteer and two tabs share a job under a browser coordinator", async (rig, t) => {
   const { coordinator } = await rig.swarm(2, { local: false });
   const native = start(rig, ["volunteer", coordinator.joinUrl, "--name", "native", "--max-devices", "1"]);
+  await native.event("started");
   await coordinator.evaluate(() => swarm.waitForPeers(3));
   assertShared(t, await runInTab(coordinator), ["native", "v1", "v2"]);
 

@@ -76,9 +76,10 @@ pub async fn lend(flags: Flags, console: &Console) -> Result<()> {
         let peer = Peer { join_url: &flags.join_url, name: options.name.clone(), console };
         // One GPU's failure leaves the others working, so it is told at once.
         let result = peer.serve(options, stop.clone()).await;
-        result.inspect_err(|error| {
-            is_several.then(|| console.remark(format_args!("{}: {error}", peer.name))).unwrap_or(())
-        })
+        if is_several && let Err(error) = &result {
+            console.remark(format_args!("{}: {error}", peer.name));
+        }
+        result
     });
     join_all(peers).await.into_iter().collect()
 }

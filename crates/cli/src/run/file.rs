@@ -309,7 +309,7 @@ fn deciding_part(job: &Table) -> Value {
 
 /// Every compute shader has an attribute and a body.
 fn is_path(wgsl: &str) -> bool {
-    !wgsl.contains('\n') && !(wgsl.contains('@') && wgsl.contains("fn "))
+    !(wgsl.contains('\n') || (wgsl.contains('@') && wgsl.contains("fn ")))
 }
 
 fn sides(value: Value) -> Result<[u32; 3]> {

@@ -96,9 +96,10 @@ fn parents(spec: &Spec, specs: &[Spec], writers: &BTreeMap<PathBuf, usize>) -> R
         parents.extend(runs);
     }
     for path in spec.inputs() {
-        match writers.get(&identity(path)) {
-            Some(&writer) => drop(parents.insert(writer)),
-            None => drop(fs::metadata(path).map_err(|error| unreadable(path, FileError::Io(error)))?),
+        if let Some(&writer) = writers.get(&identity(path)) {
+            parents.insert(writer);
+        } else {
+            fs::metadata(path).map_err(|error| unreadable(path, FileError::Io(error)))?;
         }
     }
     Ok(parents)
