@@ -276,6 +276,8 @@ export interface VolunteerOptions {
   affinity?: string;
   /** The most pieces that may be arriving (4), with the GPU (2), and waiting to send a large result (32). */
   depths?: { download?: number; compute?: number; upload?: number };
+  /** Goes through the server and never uses WebRTC, so that no peer learns this machine's address. */
+  relayOnly?: boolean;
   /** Aborts the joining, or leaves later. */
   signal?: AbortSignal;
 }

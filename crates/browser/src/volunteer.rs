@@ -96,6 +96,7 @@ fn volunteer_options(options: &JsValue) -> Result<VolunteerOptions, SwarmError> 
     options.data_limit_bytes = fields.optional("dataLimitBytes")?;
     options.affinity = fields.optional("affinity")?;
     fields.read_into("depths", &mut options.depths)?;
+    fields.read_into("relayOnly", &mut options.relay_only)?;
     options.kernels = fields.optional("kernels")?;
     options.store = Some(Arc::new(BrowserStore));
     fields.raw("signal");

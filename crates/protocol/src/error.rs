@@ -80,6 +80,6 @@ pub enum ErrorCode {
     InvalidFile,
     /// A bug in tabswarm.
     Internal,
-/// A stored array was released, or holds the work of a peer that was caught cheating.
-ArrayGone,
+    /// A stored array was released, or holds the work of a peer that was caught cheating.
+    ArrayGone,
 }

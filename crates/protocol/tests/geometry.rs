@@ -1,6 +1,7 @@
 //! The closed forms that cut a task, against counting item by item.
 
 use proptest::{
+    array::uniform3,
     prelude::*,
     test_runner::{Config, RngSeed},
 };
@@ -16,7 +17,7 @@ proptest! {
     #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
-    fn a_range_of_workgroups_counts_and_covers_its_items(items in [1..9u32; 3], size in [1..4u32; 3], a: u64, b: u64) {
+    fn a_range_of_workgroups_counts_and_covers_its_items(items in uniform3(1..9u32), size in uniform3(1..4u32), a: u64, b: u64) {
         let grid = Grid { items, workgroup_size: size };
         let start = a % grid.workgroup_count();
         let range = start..start + 1 + b % (grid.workgroup_count() - start);

@@ -6,14 +6,19 @@ use tabswarm_protocol::{ErrorCode, SwarmError};
 /// Where a driver sends its handle once it is ready. It stops if nobody waits for that any more.
 pub type Ready<T> = oneshot::Sender<Result<T, SwarmError>>;
 
+/// What a driver leaves to be done once its tasks, and so its device, are gone. A process that exits while another
+/// thread is still closing a device can crash in the GPU's driver, so whoever waits for the end is told only then.
+pub type LastWord = Box<dyn FnOnce()>;
+
 /// Runs `driver` beside the page's other tasks.
 #[cfg(target_arch = "wasm32")]
 pub async fn launch<T, F>(driver: impl FnOnce(Ready<T>) -> F) -> Result<T, SwarmError>
 where
-    F: Future<Output = ()> + 'static,
+    F: Future<Output = LastWord> + 'static,
 {
     let (ready, handle) = oneshot::channel();
-    tabswarm_platform::spawn(driver(ready));
+    let driving = driver(ready);
+    tabswarm_platform::spawn(async { (driving.await)() });
     handle.await.map_err(|_| stopped())?
 }
 
@@ -22,13 +27,13 @@ where
 pub async fn launch<T, F>(driver: impl FnOnce(Ready<T>) -> F + Send + 'static) -> Result<T, SwarmError>
 where
     T: Send + 'static,
-    F: Future<Output = ()>,
+    F: Future<Output = LastWord>,
 {
     /// Shader compilers recurse deeply.
     const STACK_BYTES: usize = 32 << 20;
     let (ready, handle) = oneshot::channel();
     let thread = std::thread::Builder::new().name("tabswarm".into()).stack_size(STACK_BYTES);
-    thread.spawn(|| tabswarm_platform::block_on(driver(ready))).map_err(|error| {
+    thread.spawn(|| tabswarm_platform::block_on(driver(ready))()).map_err(|error| {
         SwarmError::new(ErrorCode::LimitExceeded, format!("no thread could be started ({error}); raise the limit"))
     })?;
     handle.await.map_err(|_| stopped())?

@@ -24,7 +24,7 @@ use crate::{
     engine::{Engine, News, Outgoing, Processor},
     host::{link_kind, send_message},
     invalid,
-    launch::{Ready, launch},
+    launch::{LastWord, Ready, launch},
     lock,
     store::{Store, identity::claim_identity},
 };
@@ -47,6 +47,8 @@ pub struct VolunteerOptions {
     /// Volunteers that give the same one, such as the name of a host or a lab, get their data from each other first.
     pub affinity: Option<String>,
     pub depths: Depths,
+    /// Goes through the server and never uses WebRTC, so that no peer learns this machine's address.
+    pub relay_only: bool,
     /// Keeps this volunteer's key. Each volunteer that runs at once from one store gets a key of its own.
     pub store: Option<Arc<dyn Store>>,
     /// Told when [`Volunteer::view`] has changed.
@@ -167,7 +169,7 @@ struct Driver {
     commands: mpsc::UnboundedReceiver<Command>,
 }
 
-async fn drive(link: JoinLink, options: VolunteerOptions, ready: Ready<Volunteer>) {
+async fn drive(link: JoinLink, options: VolunteerOptions, ready: Ready<Volunteer>) -> LastWord {
     let (ending, ended) = oneshot::channel();
     let (identity, claim) = claim_identity(options.store.as_deref()).await;
     let started = async {
@@ -175,7 +177,10 @@ async fn drive(link: JoinLink, options: VolunteerOptions, ready: Ready<Volunteer
         if options.device.adapter.is_none() {
             check_support().await?;
         }
-        let joining = tabswarm_net::join(JoinOptions::new(link.clone(), identity));
+        let joining = tabswarm_net::join(JoinOptions {
+            relay_only: options.relay_only,
+            ..JoinOptions::new(link.clone(), identity)
+        });
         let (device, (node, events)) = try_join(Device::open(options.device.clone()), joining).await?;
         let ((commands, command_inbox), (tell, news)) = (mpsc::unbounded(), mpsc::unbounded());
         let volunteer = Volunteer {
@@ -224,7 +229,7 @@ async fn drive(link: JoinLink, options: VolunteerOptions, ready: Ready<Volunteer
             ready.send(Ok(volunteer)).ok();
             driver
         }
-        Err(error) => return drop(ready.send(Err(error))),
+        Err(error) => return Box::new(|| drop(ready.send(Err(error)))),
     };
 
     let reason = loop {
@@ -237,7 +242,7 @@ async fn drive(link: JoinLink, options: VolunteerOptions, ready: Ready<Volunteer
     lock(&driver.view).link = None;
     driver.node.close(Farewell { reason: reason.clone(), is_final: false }).await;
     drop(claim);
-    ending.send(reason).ok();
+    Box::new(|| drop(ending.send(reason)))
 }
 
 impl Driver {

@@ -97,25 +97,35 @@ pub(crate) fn copy_mapped(view: &wgpu::BufferView, into: &mut [u8]) {
 }
 
 /// Native wgpu runs its callbacks only when polled. This thread polls while there is something to wait for.
-pub(crate) struct Poller(mpsc::Sender<wgpu::SubmissionIndex>);
+pub(crate) struct Poller(Option<(mpsc::Sender<wgpu::SubmissionIndex>, thread::JoinHandle<()>)>);
 
 impl Poller {
     pub fn start(device: &wgpu::Device) -> Self {
         let (sender, submissions) = mpsc::channel::<wgpu::SubmissionIndex>();
         let device = device.clone();
-        thread::spawn(move || {
+        let thread = thread::spawn(move || {
             for index in submissions {
                 let step = wgpu::PollType::Wait { submission_index: Some(index), timeout: Some(WAIT_STEP) };
                 while matches!(device.poll(step.clone()), Err(wgpu::PollError::Timeout)) {}
             }
         });
-        Self(sender)
+        Self(Some((sender, thread)))
     }
 
     /// Call it after the callbacks that depend on the submission are registered.
     pub fn wait_for(&self, submission: Option<wgpu::SubmissionIndex>) {
-        if let Some(index) = submission {
-            self.0.send(index).ok();
+        if let (Some(index), Some((sender, _))) = (submission, &self.0) {
+            sender.send(index).ok();
+        }
+    }
+}
+
+/// The thread holds the device, and a process that exits while it is being closed can crash in the driver.
+impl Drop for Poller {
+    fn drop(&mut self) {
+        if let Some((sender, thread)) = self.0.take() {
+            drop(sender);
+            thread.join().ok();
         }
     }
 }

@@ -40,7 +40,7 @@ use crate::{
     Listener, Matrix, Output, Run, SwarmOptions,
     engine::{Engine, News},
     hashing::Hashed,
-    launch::Ready,
+    launch::{LastWord, Ready},
     lock,
     store::Store,
     swarm::{State, Swarm, closed},
@@ -139,17 +139,17 @@ struct Sources {
     links: Events,
 }
 
-pub async fn run(options: SwarmOptions, ready: Ready<Swarm>) {
+pub async fn run(options: SwarmOptions, ready: Ready<Swarm>) -> LastWord {
     let (mut host, mut sources, swarm) = match start::start(options).await {
         Ok(started) => started,
-        Err(error) => return drop(ready.send(Err(error))),
+        Err(error) => return Box::new(|| drop(ready.send(Err(error)))),
     };
     host.drain().await;
     ready.send(Ok(swarm)).ok();
     let (reason, reply) = host.serve(&mut sources).await;
     sources.commands.close();
     host.close(reason).await;
-    reply.map(|reply| reply.send(Ok(())));
+    Box::new(|| drop(reply.map(|reply| reply.send(Ok(())))))
 }
 
 impl Host {
