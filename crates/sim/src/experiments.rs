@@ -90,6 +90,11 @@ pub fn churn(seed: u64, has_cheats: bool) -> usize {
     for _ in 0..rng.random_range(1..=3) {
         world.run_for(Duration::from_millis(rng.random_range(0..1500)));
         let mut spec = any_job(rng, gflops);
+        // Round robin goes at the pace of its newest peer, so cheats that keep changing keys make it crawl.
+        if has_cheats && spec.plan.strategy == Strategy::RoundRobin {
+            spec.plan.strategy = Strategy::Throughput;
+        }
+        spec.plan.max_lots = spec.plan.max_lots.max(if has_cheats { 8 } else { 2 });
         spec.has_stray_lies = has_cheats && rng.random_ratio(1, 4);
         spec.plan.after.extend(jobs.last().filter(|_| rng.random_ratio(1, 4)));
         // Each of a few peers holds a slice of an input beforehand, or all of it.

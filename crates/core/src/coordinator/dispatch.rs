@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, time::Duration};
 
-use tabswarm_protocol::{PeerId, message::MAX_LEASES};
+use tabswarm_protocol::{JobId, PeerId, message::MAX_LEASES};
 
 use super::{Coordinator, queue::WINDOW};
 use crate::peer::Peer;
@@ -52,9 +52,14 @@ impl Coordinator {
             return false;
         }
         let queue = &mut self.queue;
-        let mut reviewing = queue.reviewing.iter().take(WINDOW).copied();
+        // Jobs take turns, or one with a long backlog of audits would keep the trusted devices to itself.
+        let in_turn = queue.reviewing.range(JobId(queue.next_reviewed)..).chain(&queue.reviewing);
+        let mut reviewing = in_turn.take(WINDOW.min(queue.reviewing.len())).copied();
         let takes_review = |job: &_| queue.jobs.get_mut(job).is_some_and(|job| job.assign_review(&mut self.cx, id));
         if let Some(job) = reviewing.find(takes_review) {
+            if self.cx.trusted.contains(&id) {
+                queue.next_reviewed = job.0.wrapping_add(1);
+            }
             self.refile(job);
             return true;
         }

@@ -26,6 +26,8 @@ pub(super) struct Queue {
     pub parked: BTreeSet<JobId>,
     /// The jobs that want second opinions.
     pub reviewing: BTreeSet<JobId>,
+    /// The job id from which the next look at those starts.
+    pub next_reviewed: u64,
     /// The jobs that peers have had a part in.
     pub started: BTreeSet<JobId>,
     /// The jobs with open pieces, or about to fail for want of a peer.

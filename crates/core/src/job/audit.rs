@@ -65,7 +65,7 @@ pub(super) struct Audits {
     pub base_rate: f64,
     level: u8,
     /// Whether someone was caught when the rate could rise no more.
-    has_late_catch: bool,
+    pub has_late_catch: bool,
     /// The lowest draw of this level that no trusted device followed up.
     lowest_unproven: f64,
     /// The lowest level at which a forgotten piece is due.

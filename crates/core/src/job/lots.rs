@@ -50,9 +50,9 @@ impl Tally {
 }
 
 impl Lots {
-    /// A lot for one more peer. They are shared only when there are more peers than lots.
+    /// A lot for one more peer. They are shared only when there are more peers than lots. The last is for newcomers.
     pub fn hand_out(&mut self, max_lots: u16) -> Lot {
-        let lot = 1 + self.handed_out % u64::from(max_lots - 1);
+        let lot = 1 + self.handed_out % u64::from(max_lots - 2).max(1);
         self.handed_out = self.handed_out.wrapping_add(1);
         lot as Lot
     }

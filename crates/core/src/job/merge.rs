@@ -12,6 +12,9 @@ use super::{
 };
 use crate::{Action, Check, Lot, MergeOutcome, PieceOutcome, ShareStatus, Ticket, context::Context, ranges::len};
 
+/// While cheats keep coming, a peer's work goes into the newcomers' lot until it has answered this many pieces.
+const PROBATION_PIECES: u32 = 64;
+
 impl Job {
     pub(super) fn merge(
         &mut self,
@@ -27,9 +30,13 @@ impl Job {
         }
         let (credited, result) = (piece.attempts[credited].peer, piece.claim(source).result.clone());
         let is_safe = backing == Backing::Trusted || self.plan.verify.check == Some(Check::Proof);
+        // A stream of throwaway keys would otherwise have every lot dropped in turn, and the job would never end.
+        let is_newcomer_under_attack =
+            self.audits.has_late_catch && self.shares[&credited].speed.samples < PROBATION_PIECES;
         // A peer's audited pieces go with its others, so that its ranges join up.
         let lot = match self.share_mut(credited).lot {
             _ if is_safe || piece.has_conflicted => SAFE_LOT,
+            _ if is_newcomer_under_attack => self.plan.max_lots - 1,
             Some(lot) => lot,
             None => {
                 let lot = self.lots.hand_out(self.plan.max_lots);
