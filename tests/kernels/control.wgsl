@@ -30,7 +30,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
   if !is_inside(id) { return; }
   let seed = hash(item(id));
   for (var i = 0u; i < seed % 9u; i++) {
-    // Without the initialiser, a plain dispatch on Chromium's software adapter keeps the last trip's value.
+    // Without the initialiser, a plain dispatch in Chromium 156 keeps the last trip's value.
     var fresh = u32();
     fresh += i;
     switch i % 4u {
