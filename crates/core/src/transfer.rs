@@ -31,7 +31,7 @@ const MAX_SOURCES: usize = 8;
 const MAX_MEETINGS: usize = 8;
 /// A peer with this many failed links and no good one is behind a network that allows none.
 const MAX_FAILED_MEETINGS: usize = 3;
-/// How long other peers may keep a peer waiting. Opening a link takes six seconds at most.
+/// How long other peers may keep a peer waiting. A link opens well within this, except on a very busy machine.
 const PEER_PATIENCE: Duration = Duration::from_secs(8);
 /// How many waiting peers look again when a chunk arrives somewhere. The rest do at the next tick.
 const MAX_WOKEN: usize = 3;
@@ -271,6 +271,8 @@ impl Context {
             self.sever(other, id);
         } else if *route == Route::Untried {
             *route = Route::Direct;
+            // A link that was slow to open is worth using all the same.
+            self.peers.entry(id).and_modify(|peer| peer.is_let_down = false);
             self.send_chunks(id);
         }
     }

@@ -21,8 +21,8 @@ use crate::{
     seal::Side,
 };
 
-/// Short, because whoever waits for the link can go through the coordinator instead.
-const MEETING_TIMEOUT: Duration = Duration::from_secs(6);
+/// Long enough for a busy machine. Whoever waits for the link goes through the coordinator meanwhile.
+const MEETING_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// The most other volunteers that one is linked to or meeting. Each costs a connection and its heartbeats.
 const MAX_ACQUAINTANCES: usize = 64;

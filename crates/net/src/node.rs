@@ -76,7 +76,7 @@ impl Node {
 
     /// Links a volunteer directly to another, which must call this too. Their coordinator's links carry the signals.
     ///
-    /// Within 6 s comes `Linked`, or else `Unlinked` alone. If the two are linked or meeting already, nothing happens.
+    /// Within 20 s comes `Linked`, or else `Unlinked` alone. If the two are linked or meeting already, nothing happens.
     pub fn meet(&self, peer: PeerId) {
         meeting::start(&self.0, peer);
     }
