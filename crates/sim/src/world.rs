@@ -300,9 +300,10 @@ impl World {
         self.now = self.now.max(at);
         if deadline == Some(at) {
             self.feed(Event::DeadlinePassed);
-        } else if let Some((_, happening)) = self.agenda.pop_first() {
+        } else if let Some(((_, ticket), happening)) = self.agenda.pop_first() {
             match self.held_until(&happening).checked_sub(self.now).filter(|wait| !wait.is_zero()) {
-                Some(wait) => self.schedule(wait, happening),
+                // It keeps its ticket, so that what was sent first still comes first.
+                Some(wait) => _ = self.agenda.insert((self.now + wait, ticket), happening),
                 None => self.happen(happening),
             }
         }

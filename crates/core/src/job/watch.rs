@@ -14,6 +14,8 @@ use crate::{PieceKind, PieceOutcome, SplitSource, Strategy, Waiting, context::Co
 
 /// How long a job that nobody present can run waits for someone who can.
 const HOPELESS_PATIENCE: Duration = Duration::from_secs(3);
+/// The same where volunteers lost their devices, which also happens through no fault of the kernel.
+const CRASH_PATIENCE: Duration = Duration::from_secs(60);
 /// How long a piece waits for a second opinion before the job asks whether anyone could give one.
 const WAIVER_PATIENCE: Duration = Duration::from_secs(1);
 /// Past this many ranges in the lots, peers keep to stretches of their own, and the number stops growing.
@@ -65,10 +67,14 @@ impl Job {
 
         let is_stuck = workers == 0 && self.has_uncut();
         match is_stuck.then(|| self.why_nobody_can(cx)).flatten() {
-            Some(error) if cx.now - *self.census.hopeless_since.get_or_insert(cx.now) >= HOPELESS_PATIENCE => {
-                self.fail(error);
+            Some(error) => {
+                let has_local = cx.trusted_peers().any(|peer| peer.is_local() && self.is_invited(cx, peer));
+                let may_be_chance = error.code == ErrorCode::PieceFailed && !has_local;
+                let patience = if may_be_chance { CRASH_PATIENCE } else { HOPELESS_PATIENCE };
+                if cx.now - *self.census.hopeless_since.get_or_insert(cx.now) >= patience {
+                    self.fail(error);
+                }
             }
-            Some(_) => {}
             None => self.census.hopeless_since = None,
         }
         let is_unconfirmed = || self.reviews[1].iter().any(|(_, number)| self.pieces[number].is_waived);
