@@ -113,7 +113,10 @@ impl Job {
         // A piece cut for a fast peer would take a slow one ages. The longer it waits, the less choosy it gets.
         let waited = cx.now - want.since;
         let is_allowed = self.shares.get(&peer.id).is_none_or(|share| len(&piece.units) <= share.max_units);
-        let is_quick = self.likely_seconds(peer, &piece.units) <= (AUDIT_PATIENCE / 2 + 4 * waited).as_secs_f64();
+        // Not so for a trusted device that is behind when the work has run out: the whole job would wait on its one audit.
+        let would_hold_up = !want.is_open && !self.has_uncut() && self.referees_behind_until > cx.now;
+        let allowed = AUDIT_PATIENCE / 2 + if would_hold_up { Duration::ZERO } else { 4 * waited };
+        let is_quick = self.likely_seconds(peer, &piece.units) <= allowed.as_secs_f64();
         let is_twin =
             |attempt: &Attempt| cx.peers.get(&attempt.peer).is_some_and(|other| other.vendor() == peer.vendor());
         let awaits_other_vendor = want.is_open && self.census.has_mixed_vendors && waited < VENDOR_PATIENCE;
