@@ -28,6 +28,14 @@ pub fn info() -> DeviceInfo {
     }
 }
 
+/// Adds `a` (`m x k`) times `b` (`k x n`) to `product`, all row-major, on this thread's CPU and with no swarm.
+///
+/// # Panics
+/// If a side is zero, or a slice is too short for its shape.
+pub fn add_product_on_cpu(a: &[f32], b: &[f32], product: &mut [f32], [m, k, n]: [usize; 3]) {
+    add_product([m, k, n], (a, k), (b, n), (product, n));
+}
+
 pub async fn run(
     task: &Task,
     units: Range<u64>,
@@ -82,8 +90,10 @@ fn add_product(
     (b, b_row): (&[f32], usize),
     (c, c_row): (&mut [f32], usize),
 ) {
-    let holds =
-        |len: usize, rows: usize, columns: usize, row: usize| columns <= row && (rows - 1) * row + columns <= len;
+    let holds = |len: usize, rows: usize, columns: usize, row: usize| {
+        let last_row = rows.checked_sub(1).and_then(|rows| rows.checked_mul(row));
+        columns <= row && last_row.and_then(|start| start.checked_add(columns)).is_some_and(|end| end <= len)
+    };
     assert!(holds(a.len(), m, k, a_row) && holds(b.len(), k, n, b_row) && holds(c.len(), m, n, c_row));
     let [a_row, b_row, c_row] = [a_row, b_row, c_row].map(|row| row as isize);
     #[allow(unsafe_code, reason = "the SIMD library takes pointers")]

@@ -30,6 +30,7 @@ mod volunteer;
 
 pub use array::StoredArray;
 pub use collective::Reduction;
+pub use cpu::add_product_on_cpu;
 pub use data_parallel::{DataParallel, Update};
 pub use job::{Job, JobEvent, JobOptions, JobResult};
 pub use output::{Array, Element, Number, Output, Outputs};
