@@ -36,8 +36,12 @@ export interface Answer {
 /** Tabs that share a GPU each report its whole speed, so a job may take a few times this long. */
 const TARGET_SECONDS = 2;
 
+/** A software adapter is far slower on a real kernel than on the multiply-adds that time it. */
+const SOFTWARE_WEIGHT = 0.25;
+
 /** The largest size that the swarm's adapters should finish in a few seconds. */
 export function sizeFor({ sizes }: Example, swarm: Pick<Swarm, "device" | "peers">): Size {
-  const gflops = swarm.peers.reduce((sum, peer) => sum + peer.reportedGflops, swarm.device?.reportedGflops ?? 0);
+  const devices = swarm.device ? [swarm.device, ...swarm.peers] : swarm.peers;
+  const gflops = devices.reduce((sum, peer) => sum + peer.reportedGflops * (peer.isSoftware ? SOFTWARE_WEIGHT : 1), 0);
   return sizes.findLast((size) => size.gflop <= gflops * TARGET_SECONDS) ?? sizes[0];
 }
