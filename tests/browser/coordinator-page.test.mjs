@@ -159,23 +159,23 @@ rigTest("volunteers are approved and removed, and the report names a wrong one",
   await Promise.all([page.waitForEvent("load"), button(page, "Save").click()]);
   await reaches(page, "ready");
 
-  const honest = await startVolunteer(rig, page.joinUrl, { settings: { name: "Ada" } });
+  const honest = await startVolunteer(rig, page.joinUrl, { settings: { name: "laptop" } });
   await shows(honest, "h1", "Waiting to be let in");
   await startVolunteer(rig, page.joinUrl, {
-    settings: { name: "Eve" },
+    settings: { name: "kiosk" },
     init: [faults.editShaders("countOneBits", "countLeadingZeros")],
   });
-  await button(page, "Approve Eve").click();
+  await button(page, "Approve kiosk").click();
   await page.getByRole("combobox", { name: "Size" }).selectOption("1000000");
   await outcomeOf(page, async () => {
     await button(page, "Run").click();
     await shows(page, "#timeline", /Failed: [1-9]/);
-    await button(page, "Approve Ada").click();
+    await button(page, "Approve laptop").click();
   });
   await shows(page, "#answer", "Agrees with the published 78,498");
-  await shows(page, "#verdict", "Eve returned wrong values");
+  await shows(page, "#verdict", "kiosk returned wrong values");
 
-  await button(page, "Remove Ada").click();
+  await button(page, "Remove laptop").click();
   await reaches(honest, "left");
   await shows(honest, "#error", /removed/);
 });

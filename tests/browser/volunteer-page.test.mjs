@@ -18,7 +18,7 @@ rigTest("a volunteer consents, works, pauses and stops by keyboard, and its sett
   const page = await openVolunteer(rig, coordinator.joinUrl, { settings: { easesOff: true }, init: [laptop] });
   await shows(page, "h1", "The lab would like to borrow your GPU");
   await page.getByText("Name and limits").click();
-  await page.getByLabel("Your name").fill("Grace");
+  await page.getByLabel("Your name").fill("lab desktop");
   await page.getByLabel("Keep the screen awake").check();
   await page.getByLabel("GPU share").press("ArrowLeft");
   await assertAccessible(page);
@@ -32,7 +32,7 @@ rigTest("a volunteer consents, works, pauses and stops by keyboard, and its sett
   const { peers } = await coordinator.evaluate(async () => (await swarm.run(examples.primes.job(1e6)).result).report);
   assert.deepEqual(
     peers.filter(({ items }) => items > 0).map(({ name }) => name),
-    ["Grace"],
+    ["lab desktop"],
   );
   await shows(page, "#pieces", /^[1-9]/);
   await assertAccessible(page);
