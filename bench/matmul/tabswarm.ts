@@ -19,7 +19,11 @@ const adapter = await navigator.gpu.requestAdapter({ powerPreference: "high-perf
 if (!adapter) throw new Error("this browser offers no WebGPU adapter");
 const { info, limits } = adapter;
 const { maxComputeWorkgroupStorageSize } = limits;
-const device = await adapter.requestDevice({ requiredLimits: { maxComputeWorkgroupStorageSize } });
+const subgroups = adapter.features.has("subgroups");
+const device = await adapter.requestDevice({
+  requiredFeatures: subgroups ? ["subgroups"] : [],
+  requiredLimits: { maxComputeWorkgroupStorageSize },
+});
 
 /** The `DeviceInfo` from which the product picks its candidates. */
 export async function describeDevice() {
@@ -40,7 +44,7 @@ export async function describeDevice() {
     vendor: info.vendor,
     is_software: info.isFallbackAdapter,
     gflops,
-    features: { f16: false, subgroups: false },
+    features: { f16: false, subgroups },
     limits: {
       storage_binding_bytes: device.limits.maxStorageBufferBindingSize,
       uniform_binding_bytes: device.limits.maxUniformBufferBindingSize,

@@ -99,3 +99,23 @@ rigTest("a checkpoint that cannot be written fails its job with the cause", asyn
   assert.equal(error.code, "storage-failed");
   assert.match(error.message, /QuotaExceededError/);
 });
+
+rigTest("a checkpoint of many megabytes is listed, exported and resumed", async (rig) => {
+  const page = await rig.coordinator({}, { init: jobHelpers });
+  const outcome = await page.evaluate(async (items) => {
+    const run = (check) => swarm.run(mixJob(items, { checkpoint: "big", maxPieceWorkgroups: 2000, verify: { check } }));
+    const held = gate(12);
+    const first = run(held.check);
+    await held.reached;
+    first.abort();
+    await first.result.catch(() => {});
+    const [{ fraction }] = await tabswarm.checkpoints.list();
+    const exported = await tabswarm.checkpoints.export("big");
+    await tabswarm.checkpoints.delete("big");
+    await tabswarm.checkpoints.import(exported);
+    const { outputs, report } = await run(() => true).result;
+    return { fraction, bytes: exported.length, restored: report.restoredItems, wrong: countWrong(outputs.out) };
+  }, 64 * 40_000);
+  assert.ok(outcome.fraction > 0 && outcome.bytes > 1e7 && outcome.restored > 0, JSON.stringify(outcome));
+  assert.equal(outcome.wrong, 0);
+});

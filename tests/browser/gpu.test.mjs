@@ -82,3 +82,51 @@ rigTest("f16 operands give an f32 product for half the bytes, and cannot be mixe
   const mixed = coordinator.evaluate(isProductRight, { types: [halves[0], F32[0]], shape: [1, 1, 1] });
   await assert.rejects(mixed, /one matrix is f16 and the other f32/);
 });
+
+rigTest("tilings that use subgroups compile, where the adapter has them", async (rig, t) => {
+  const coordinator = await rig.coordinator({}, { init: [watchPipelines, asHardware] });
+  if (!(await coordinator.evaluate(async () => (await navigator.gpu.requestAdapter()).features.has("subgroups"))))
+    return t.skip("this adapter has no subgroups");
+  const product = { types: F32, shape: [128, 16_400, 4] };
+  assert.ok(await coordinator.evaluate(isProductRight, product));
+  const wgsl = await until(() => coordinator.evaluate(() => compiled.find((wgsl) => wgsl.includes("subgroupShuffle"))));
+  assert.notEqual(wgsl, await coordinator.evaluate(() => compiled.find((wgsl) => wgsl.includes("fn load_a"))));
+  assert.ok(await coordinator.evaluate(isProductRight, product));
+});
+
+/** Adds the span of each submit that is timed to `spans`, on a clock that all tabs share. */
+function watchSubmits() {
+  globalThis.spans = [];
+  const { onSubmittedWorkDone } = GPUQueue.prototype;
+  GPUQueue.prototype.onSubmittedWorkDone = function () {
+    const start = Date.now();
+    return onSubmittedWorkDone.call(this).then(() => void spans.push([start, Date.now()]));
+  };
+}
+
+rigTest("throttled tabs of one browser take turns, and outlast one that never passes its turn on", async (rig) => {
+  const coordinator = await rig.coordinator({ local: false });
+  const tabs = [];
+  for (const name of ["a", "b"]) {
+    tabs.push(
+      await rig.volunteer(coordinator.joinUrl, { name, share: 0.9 }, { beside: coordinator, init: watchSubmits }),
+    );
+  }
+  await coordinator.evaluate(() => swarm.waitForPeers(2));
+  await coordinator.evaluate(() => {
+    globalThis.hog = navigator.locks.request("tabswarm:gpu", () => new Promise(() => {})).catch(({ name }) => name);
+  });
+  const countPrimes = async () => {
+    const job = swarm.run({ ...examples.primes.job(1e7), strategy: "round-robin", maxPieceWorkgroups: 100 });
+    return (await job.result).outputs.count[0];
+  };
+  assert.equal(await coordinator.evaluate(countPrimes), 664_579n);
+  assert.equal(await coordinator.evaluate(() => hog), "AbortError");
+
+  for (const tab of tabs) await tab.evaluate(() => spans.splice(0));
+  assert.equal(await coordinator.evaluate(countPrimes), 664_579n);
+  const [a, b] = await Promise.all(tabs.map((tab) => tab.evaluate(() => spans)));
+  // On an overloaded machine a submit may outlast the other tab's patience, and then they do overlap.
+  const overlaps = a.filter(([start, end]) => b.some(([from, to]) => from < end && start < to));
+  assert.ok(a.length > 4 && b.length > 4 && overlaps.length < a.length / 4, JSON.stringify({ a, b }));
+});

@@ -187,3 +187,28 @@ rigTest("a lone coordinator runs jobs, explains each mistake and stays usable", 
     assert.deepEqual(codes, ["closed", "closed", "closed"]);
   });
 });
+
+rigTest("inputs are copied at the call, or in steps after it with copyLater", async (rig) => {
+  const coordinator = await rig.coordinator({}, { init: jobHelpers });
+  const results = await coordinator.evaluate(async () => {
+    const wgsl = `@group(0) @binding(0) var<storage> table: array<u32>;
+      @group(0) @binding(1) var<storage, read_write> ends: array<u32>;
+      @compute @workgroup_size(1) fn main() { ends[0] += table[0]; ends[1] += table[arrayLength(&table) - 1u]; }`;
+    const run = async (copyLater, meddle) => {
+      const table = new Uint32Array(3e6).map((_, index) => index).subarray(5);
+      const bindings = { table, ends: tabswarm.output(Uint32Array.of(10, 20)) };
+      const { result } = swarm.run({ wgsl, items: 1, bindings, copyLater });
+      meddle?.(table);
+      return result.then(({ outputs }) => outputs.ends.join()).catch((error) => error.message);
+    };
+    const a = { data: Float16Array.of(1, 2, 3, 4), shape: [2, 2] };
+    return [
+      await run(false, (table) => table.fill(0)),
+      await run(true),
+      (await swarm.matmul(a, a, { copyLater: true }).result).outputs.product.join(),
+      await run(true, (table) => table.buffer.transfer()),
+    ];
+  });
+  assert.deepEqual(results.slice(0, 3), ["15,3000019", "15,3000019", "7,10,15,22"]);
+  assert.match(results[3], /transferred or resized/);
+});

@@ -3,8 +3,8 @@
 import init, { readArrays, writeArray, writeRecords } from "../generated/tabswarm-files.js";
 
 export type Request =
-  | { kind: "read"; file: Blob; name: string; options: object }
-  | { kind: "npy" | "csv"; bytes: Blob; description: object }
+  | { kind: "read"; file: Blob | Uint8Array; name: string; options: object }
+  | { kind: "npy" | "csv"; bytes: Uint8Array; description: object }
   | { kind: "records"; records: readonly unknown[] };
 
 export type Reply = { result: unknown } | { code: string; message: string };
@@ -25,14 +25,17 @@ function spellOut(_key: string, value: unknown): unknown {
 function serve(request: Request): [result: unknown, transfer: Transferable[]] {
   if (request.kind === "read") {
     const { file, name, options } = request;
-    const source = { size: file.size, read: (start: number, end: number) => bytesOf(file.slice(start, end)) };
+    const source =
+      file instanceof Blob
+        ? { size: file.size, read: (start: number, end: number) => bytesOf(file.slice(start, end)) }
+        : { size: file.length, read: (start: number, end: number) => file.subarray(start, end) };
     const contents: { arrays: { bytes: Uint8Array<ArrayBuffer> }[] } = readArrays(source, name, options);
     return [contents, contents.arrays.map((array) => array.bytes.buffer)];
   }
   const parts =
     request.kind === "records"
       ? writeRecords(JSON.stringify(request.records, spellOut))
-      : writeArray(bytesOf(request.bytes), request.description, request.kind === "csv");
+      : writeArray(request.bytes, request.description, request.kind === "csv");
   return [new Blob(parts, { type: request.kind === "npy" ? "application/octet-stream" : "text/csv" }), []];
 }
 

@@ -5,6 +5,7 @@ import workerSource from "inline:./files-worker.ts";
 import type { RawBytes, TypedArray } from "./bindings.js";
 import { type ErrorCode, SwarmError } from "./error.js";
 import type { Reply, Request } from "./files-worker.js";
+import { copyInSlices } from "./slices.js";
 
 /** The array that holds each element type. `f16` is given as its bits, which is how a shader takes it. */
 export interface ArrayTypes {
@@ -66,7 +67,7 @@ export interface ReadOptions<D extends DType = DType> {
 }
 
 export interface ArrayToWrite {
-  /** Row-major. */
+  /** Row-major. It is copied in steps, so leave it unchanged until the file is made. */
   data: TypedArray;
   /** Defaults to one axis. */
   shape?: readonly number[];
@@ -100,7 +101,7 @@ export async function readArrays<D extends DType = DType>(
   type Raw = Omit<NamedArray<D>, "data"> & { bytes: Uint8Array<ArrayBuffer> };
   const { arrays, ...rest } = await ask<Omit<FileContents<D>, "arrays"> & { arrays: Raw[] }>({
     kind: "read",
-    file: file instanceof Blob ? file : blobOf(file),
+    file: file instanceof Blob ? file : await copyOf(file),
     name: name ?? (file instanceof File ? file.name : "data"),
     options: Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined)),
   });
@@ -118,14 +119,16 @@ export function writeCsv(table: ArrayToWrite | readonly unknown[]): Promise<Blob
 }
 
 async function writeArray(kind: "npy" | "csv", { data, shape, dtype, columns = [] }: ArrayToWrite): Promise<Blob> {
-  const bytes = blobOf(data);
+  const bytes = await copyOf(data);
   const own =
     data instanceof Uint8ClampedArray ? "u8" : Object.entries(ARRAYS).find(([, of]) => data instanceof of)?.[0];
   return ask({ kind, bytes, description: { shape: shape ?? [data.length], dtype: dtype ?? own, columns } });
 }
 
-function blobOf(bytes: RawBytes): Blob {
-  if (bytes instanceof ArrayBuffer || ArrayBuffer.isView(bytes)) return new Blob([bytes as BlobPart]);
+/** For the worker to take over. */
+function copyOf(bytes: RawBytes): Promise<Uint8Array<ArrayBuffer>> {
+  if (bytes instanceof ArrayBuffer) return copyInSlices(new Uint8Array(bytes));
+  if (ArrayBuffer.isView(bytes)) return copyInSlices(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.byteLength));
   throw new SwarmError("invalid-argument", "expected a typed array, an ArrayBuffer or, for reading, a File or Blob");
 }
 
@@ -150,7 +153,8 @@ async function ask<Result>(request: Request): Promise<Result> {
   const reply = await new Promise<Reply>((resolve) => {
     worker.onmessage = (event) => resolve(event.data);
     worker.onerror = () => resolve({ code: "internal", message: "cannot start a worker; allow `worker-src blob:`" });
-    worker.postMessage({ wasm, request });
+    const copies = Object.values(request).filter((value) => value instanceof Uint8Array);
+    worker.postMessage({ wasm, request }, { transfer: copies.map(({ buffer }) => buffer) });
   }).finally(() => {
     worker.terminate();
     URL.revokeObjectURL(url);

@@ -107,7 +107,7 @@ export class Swarm extends Emitter<SwarmEvents> {
     return this.joinUrl;
   }
 
-  /** Runs a compute shader over the swarm. Inputs are copied at the call. */
+  /** Runs a compute shader over the swarm. Inputs are copied at the call, unless `copyLater` is set. */
   run<B extends Record<string, Binding>>(options: RunOptions<B>): Job<OutputsOf<B>> {
     return this.#submit(options, (plain, notify) => this.#handle.run(plain, notify));
   }

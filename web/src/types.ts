@@ -150,6 +150,11 @@ export interface JobOptions {
   timeoutMs?: number;
   /** Saves progress under this name every few seconds. Running the same job with the same name resumes it. */
   checkpoint?: string;
+  /**
+   * Copies the input arrays in short steps after the call, and not at it, so that large ones do not stall the page.
+   * Leave them unchanged until the job has ended.
+   */
+  copyLater?: boolean;
   signal?: AbortSignal;
 }
 

@@ -8,6 +8,7 @@ use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::future_to_promise;
 
 use crate::{
+    buffers,
     fields::{Fields, OneOrMore, parse},
     js::{self, OrThrow, get, invalid, to_js},
     swarm::SwarmHandle,
@@ -38,7 +39,7 @@ impl ArrayHandle {
         let array = self.0.clone();
         future_to_promise(async move {
             let Array { element, bytes } = array.read().await.or_throw()?;
-            Ok(js::typed_array(&class_of(element), &bytes).await)
+            Ok(buffers::typed_array(&class_of(element), &bytes).await)
         })
     }
 
@@ -144,7 +145,7 @@ pub fn copy_in(data: &JsValue) -> Result<Array, SwarmError> {
     let element = element_of(data).ok_or_else(|| {
         invalid("only arrays of f32, f16, 32- or 64-bit integers, or bytes can be stored; convert the data, or view it as a Uint8Array")
     })?;
-    Ok(Array { element, bytes: js::required_bytes("the data", data)? })
+    Ok(Array { element, bytes: buffers::copy_now(&buffers::required_view("the data", data)?)? })
 }
 
 fn one(array: &JsValue) -> Result<StoredArray, SwarmError> {

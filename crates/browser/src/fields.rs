@@ -1,6 +1,6 @@
 //! Reading options from JavaScript objects, with errors that name the field.
 
-use js_sys::{Array, ArrayBuffer, Function, Object};
+use js_sys::{Array, ArrayBuffer, Function, Object, Reflect};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use tabswarm::SwarmError;
@@ -95,9 +95,9 @@ pub fn parse<T: DeserializeOwned>(what: &str, value: &JsValue) -> Result<T, Swar
 pub fn entries(object: &JsValue) -> impl Iterator<Item = (String, JsValue)> + use<> {
     let names = if object.is_object() { Object::keys(object.unchecked_ref::<Object>()) } else { Array::new() };
     let object = object.clone();
-    names.into_iter().filter_map(|name| name.as_string()).filter_map(move |name| {
-        let value = get(&object, &name);
-        (!value.is_undefined()).then_some((name, value))
+    names.into_iter().filter_map(move |name| {
+        let value = Reflect::get(&object, &name).ok().filter(|value| !value.is_undefined())?;
+        Some((name.as_string()?, value))
     })
 }
 

@@ -3,13 +3,16 @@
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
 
 use js_sys::{Array, ArrayBuffer, Function, Promise};
-use serde_json::json;
-use tabswarm::{ErrorCode, Job, JobEvent, JobResult, Output, Outputs, SwarmError};
+use serde::Serialize;
+use tabswarm::{
+    ErrorCode, Job, JobEvent, JobResult, Output, Outputs, PeerId, PieceKind, PieceOutcome, PieceRecord, Progress,
+    SwarmError,
+};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::{JsFuture, future_to_promise};
 
 use crate::{
-    array,
+    array, buffers,
     js::{self, JsResult, get, to_error, to_js},
 };
 
@@ -101,7 +104,7 @@ impl JobContext {
         match output {
             Output::Array { element, bytes } => {
                 let given = self.0.borrow().classes.get(name).cloned();
-                js::typed_array(&given.unwrap_or_else(|| array::class_of(*element)), bytes).await
+                buffers::typed_array(&given.unwrap_or_else(|| array::class_of(*element)), bytes).await
             }
             Output::Records(records) => to_js(records),
             Output::Kept(array) => array::wrap(array.clone()),
@@ -114,25 +117,46 @@ impl JobContext {
     }
 }
 
+#[derive(Serialize)]
+#[serde(tag = "type", content = "fields", rename_all = "camelCase", rename_all_fields = "camelCase")]
+enum Notice {
+    Progress {
+        fraction: f64,
+        done_items: u64,
+        total_items: u64,
+        waiting: Option<String>,
+    },
+    Piece {
+        peer: PeerId,
+        workgroups: [u64; 2],
+        items: u64,
+        kind: PieceKind,
+        outcome: PieceOutcome,
+        start_ms: f64,
+        end_ms: f64,
+        busy_ms: f64,
+    },
+}
+
 /// An event's type and fields. Times are put on the page's clock, on which the job was submitted at `submitted_ms`.
 pub fn event_to_js(event: JobEvent, submitted_ms: f64) -> Option<JsValue> {
-    let event = match event {
-        JobEvent::Progress(progress) => {
-            let mut fields = json!(progress);
-            fields["waiting"] = json!(progress.waiting.map(|waiting| waiting.to_string()));
-            json!({ "type": "progress", "fields": fields })
+    Some(to_js(&match event {
+        JobEvent::Progress(Progress { fraction, done_items, total_items, waiting, .. }) => {
+            Notice::Progress { fraction, done_items, total_items, waiting: waiting.map(|waiting| waiting.to_string()) }
         }
-        JobEvent::Piece(piece) => json!({ "type": "piece", "fields": {
-            "peer": piece.peer,
-            "workgroups": [piece.units.start, piece.units.end],
-            "items": piece.items,
-            "kind": piece.kind,
-            "outcome": piece.outcome,
-            "startMs": submitted_ms + piece.start_ms,
-            "endMs": submitted_ms + piece.end_ms,
-            "busyMs": piece.busy_ms,
-        } }),
+        JobEvent::Piece(PieceRecord { peer, units, items, kind, outcome, start_ms, end_ms, busy_ms, .. }) => {
+            let (start_ms, end_ms) = (submitted_ms + start_ms, submitted_ms + end_ms);
+            Notice::Piece {
+                peer,
+                workgroups: [units.start, units.end],
+                items,
+                kind,
+                outcome,
+                start_ms,
+                end_ms,
+                busy_ms,
+            }
+        }
         _ => return None,
-    };
-    Some(to_js(&event))
+    }))
 }

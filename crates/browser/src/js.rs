@@ -1,9 +1,8 @@
-//! Errors, bytes and plain data across the boundary.
+//! Errors and plain data across the boundary.
 
-use std::{cell::RefCell, sync::Arc};
+use std::{cell::RefCell, collections::BTreeMap, sync::Arc};
 
-use bytes::Bytes;
-use js_sys::{Array, ArrayBuffer, Function, Object, Reflect, SharedArrayBuffer, Uint8Array};
+use js_sys::{Array, Function, Object, Reflect};
 use send_wrapper::SendWrapper;
 use serde::Serialize;
 use tabswarm::{ErrorCode, Listener, SwarmError};
@@ -11,26 +10,24 @@ use wasm_bindgen::prelude::*;
 
 pub type JsResult<T = JsValue> = Result<T, JsValue>;
 
-/// Copying this much out of wasm memory holds the page for a few milliseconds.
-const COPY_STEP_BYTES: usize = 4 << 20;
-
 thread_local! {
     /// The package's classes, by name.
     static CLASSES: RefCell<JsValue> = const { RefCell::new(JsValue::UNDEFINED) };
+    static KEYS: RefCell<BTreeMap<&'static str, JsValue>> = const { RefCell::new(BTreeMap::new()) };
 }
 
 pub fn set_classes(classes: JsValue) {
     CLASSES.set(classes);
 }
 
-pub fn is_instance(value: &JsValue, class: &str) -> bool {
+pub fn is_instance(value: &JsValue, class: &'static str) -> bool {
     CLASSES
         .with_borrow(|classes| get(&get(classes, class), "prototype"))
         .unchecked_ref::<Object>()
         .is_prototype_of(value)
 }
 
-pub fn construct(class: &str, arguments: &Array) -> JsValue {
+pub fn construct(class: &'static str, arguments: &Array) -> JsValue {
     let class: Function = CLASSES.with_borrow(|classes| get(classes, class)).unchecked_into();
     Reflect::construct(&class, arguments).unwrap_or_else(|error| error)
 }
@@ -66,54 +63,15 @@ pub fn to_js(value: &impl Serialize) -> JsValue {
 }
 
 /// `undefined` where there is no such property.
-pub fn get(object: &JsValue, name: &str) -> JsValue {
-    Reflect::get(object, &name.into()).unwrap_or_default()
+pub fn get(object: &JsValue, name: &'static str) -> JsValue {
+    // Passing text to JavaScript costs more than the look-up does.
+    let key = KEYS.with_borrow_mut(|keys| keys.entry(name).or_insert_with(|| name.into()).clone());
+    Reflect::get(object, &key).unwrap_or_default()
 }
 
 pub fn object<'a>(fields: impl IntoIterator<Item = (&'a str, JsValue)>) -> JsValue {
     let entries: Array = fields.into_iter().map(|(name, value)| Array::of2(&name.into(), &value)).collect();
     Object::from_entries(&entries).map_or_else(|error| error, JsValue::from)
-}
-
-/// A copy of the bytes of a buffer or a view, or `None` for any other value.
-pub fn bytes(value: &JsValue) -> Result<Option<Bytes>, SwarmError> {
-    let is_view = ArrayBuffer::is_view(value);
-    if !is_view && !value.is_instance_of::<ArrayBuffer>() && !value.is_instance_of::<SharedArrayBuffer>() {
-        return Ok(None);
-    }
-    let number = |name| get(value, name).as_f64().unwrap_or_default();
-    let len_bytes = number("byteLength");
-    // No view can be made of a buffer that has been transferred away.
-    if len_bytes == 0.0 {
-        return Ok(Some(Bytes::new()));
-    }
-    Vec::<u8>::new().try_reserve_exact(len_bytes as usize).map_err(|_| {
-        let message = format!("this tab has no room for a copy of {len_bytes} bytes; use `split` with a function");
-        SwarmError::new(ErrorCode::LimitExceeded, message)
-    })?;
-    let buffer = if is_view { get(value, "buffer") } else { value.clone() };
-    let view = Uint8Array::new_with_byte_offset_and_length(&buffer, number("byteOffset") as u32, len_bytes as u32);
-    Ok(Some(view.to_vec().into()))
-}
-
-pub fn required_bytes(what: &str, value: &JsValue) -> Result<Bytes, SwarmError> {
-    bytes(value)?.ok_or_else(|| invalid(format!("{what} must be a typed array or an ArrayBuffer")))
-}
-
-pub async fn copy_out(bytes: &[u8]) -> Uint8Array {
-    let array = Uint8Array::new_with_length(bytes.len() as u32);
-    for (index, step) in bytes.chunks(COPY_STEP_BYTES).enumerate() {
-        tabswarm_platform::breathe().await;
-        let start = index * COPY_STEP_BYTES;
-        array.subarray(start as u32, (start + step.len()) as u32).copy_from(step);
-    }
-    array
-}
-
-/// A copy of `bytes` as an array of `class`, or as bytes if they are not a whole number of its elements.
-pub async fn typed_array(class: &Function, bytes: &[u8]) -> JsValue {
-    let copy = copy_out(bytes).await;
-    Reflect::construct(class, &Array::of1(&copy.buffer())).unwrap_or_else(|_| copy.into())
 }
 
 /// Calls `function` with what `convert` makes of each event.

@@ -5,6 +5,7 @@
 #![cfg(target_arch = "wasm32")]
 
 mod array;
+mod buffers;
 mod fields;
 mod job;
 mod js;
@@ -61,12 +62,12 @@ pub async fn list_checkpoints() -> JsResult {
 
 #[wasm_bindgen(js_name = exportCheckpoint)]
 pub async fn export_checkpoint(name: String) -> JsResult {
-    Ok(js::copy_out(&checkpoint::export(&BrowserStore, &name).await.or_throw()?).await.into())
+    Ok(buffers::copy_out(&checkpoint::export(&BrowserStore, &name).await.or_throw()?).await.into())
 }
 
 #[wasm_bindgen(js_name = importCheckpoint)]
 pub async fn import_checkpoint(bytes: JsValue) -> JsResult {
-    let bytes = js::required_bytes("the checkpoint", &bytes).or_throw()?;
+    let bytes = buffers::copy_later(buffers::required_view("the checkpoint", &bytes).or_throw()?).await.or_throw()?;
     Ok(to_js(&checkpoint::import(&BrowserStore, bytes).await.or_throw()?))
 }
 

@@ -14,11 +14,18 @@ use tabswarm::{
 use wasm_bindgen::prelude::*;
 
 use crate::{
-    array,
+    array, buffers,
     fields::{Fields, OneOrMore, entries, parse},
     job::JobContext,
     js::{self, get, invalid, to_js},
 };
+
+/// When a job's arrays are copied.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Copying {
+    AtCall,
+    Later,
+}
 
 pub fn shader(fields: &mut Fields) -> Result<Shader, SwarmError> {
     let mut shader = Shader::new(fields.required::<String>("wgsl")?);
@@ -46,10 +53,11 @@ pub fn run(options: &JsValue, context: &JobContext) -> Result<Run, SwarmError> {
         read_verify(&mut run, &verify, context)?;
     }
     let bindings = Fields::new("`bindings`", &fields.raw("bindings").unwrap_or_default())?;
-    run.options = job_options(fields)?;
+    let copying;
+    (run.options, copying) = job_options(fields)?;
     run.kept = kept(options);
     for (name, value) in bindings.entries() {
-        let bind = binding(&mut run, &name, &value, context).map_err(|error| match error.code {
+        let bind = binding(&mut run, &name, &value, copying, context).map_err(|error| match error.code {
             ErrorCode::InvalidArgument => SwarmError::new(ErrorCode::InvalidBinding, error.message),
             _ => error,
         })?;
@@ -65,7 +73,7 @@ pub fn kept(options: &JsValue) -> BTreeSet<String> {
     entries(&get(options, "bindings")).filter(|(_, value)| is_kept(value)).map(|(name, _)| name).collect()
 }
 
-pub fn matrix(name: &str, matrix: &JsValue) -> Result<Operand, SwarmError> {
+pub fn matrix(name: &str, matrix: &JsValue, copying: Copying) -> Result<Operand, SwarmError> {
     let mut fields = Fields::new(format!("matrix {name}"), matrix)?;
     let (data, shape) = (fields.raw("data"), fields.required("shape")?);
     if let Some(stored) = data.as_ref().and_then(array::unwrap) {
@@ -76,11 +84,15 @@ pub fn matrix(name: &str, matrix: &JsValue) -> Result<Operand, SwarmError> {
         array.filter(|(_, element)| matches!(element, Element::F32 | Element::F16)).ok_or_else(|| {
             invalid(format!("{} must be a Float32Array or Float16Array; use Float32Array.from", fields.name("data")))
         })?;
-    Ok(Matrix { shape, bytes: js::required_bytes(name, &data)?, is_f16: element == Element::F16 }.into())
+    let (view, is_f16) = (buffers::required_view(name, &data)?, element == Element::F16);
+    Ok(match copying {
+        Copying::AtCall => Matrix { shape, bytes: buffers::copy_now(&view)?, is_f16 }.into(),
+        Copying::Later => Operand::Late { bytes: buffers::copy_later(view), shape, is_f16 },
+    })
 }
 
 /// Reads the options that all jobs have, which must be the last of `fields`.
-pub fn job_options(mut fields: Fields) -> Result<JobOptions, SwarmError> {
+pub fn job_options(mut fields: Fields) -> Result<(JobOptions, Copying), SwarmError> {
     let mut options = JobOptions::default();
     fields.read_into("name", &mut options.name)?;
     fields.read_into("priority", &mut options.priority)?;
@@ -90,8 +102,9 @@ pub fn job_options(mut fields: Fields) -> Result<JobOptions, SwarmError> {
     options.checkpoint = fields.optional("checkpoint")?;
     let timeout = fields.optional("timeoutMs")?.map(|ms: f64| Duration::try_from_secs_f64(ms / 1e3)).transpose();
     options.timeout = timeout.map_err(|_| invalid("`timeoutMs` must be a positive number of milliseconds"))?;
+    let copying = if fields.optional("copyLater")? == Some(true) { Copying::Later } else { Copying::AtCall };
     fields.raw("signal");
-    fields.finish().map(|()| options)
+    fields.finish().map(|()| (options, copying))
 }
 
 fn sides(fields: &mut Fields, name: &'static str) -> Result<Option<[u32; 3]>, SwarmError> {
@@ -138,8 +151,14 @@ async fn ask_check(check: &Function, piece: PieceOutputs, context: &JobContext) 
     answer.as_bool().ok_or_else(|| invalid("`check` must return true or false"))
 }
 
-fn binding(run: &mut Run, name: &str, value: &JsValue, context: &JobContext) -> Result<Bind, SwarmError> {
-    if let Some(bytes) = contents_of(run, name, value)? {
+fn binding(
+    run: &mut Run,
+    name: &str,
+    value: &JsValue,
+    copying: Copying,
+    context: &JobContext,
+) -> Result<Bind, SwarmError> {
+    if let Some(bytes) = contents_of(run, name, value, copying)? {
         return Ok(Bind::Whole(Data::Bytes(bytes)));
     }
     if !js::is_instance(value, "Descriptor") {
@@ -148,9 +167,9 @@ fn binding(run: &mut Run, name: &str, value: &JsValue, context: &JobContext) -> 
     let (kind, contents) = (get(value, "kind").as_string().unwrap_or_default(), get(value, "contents"));
     let mut fields = Fields::new(format!("the {kind} `{name}`"), &get(value, "options"))?;
     let bind = match kind.as_str() {
-        "split" => split(run, name, contents, &mut fields, context)?,
+        "split" => split(run, name, contents, &mut fields, copying, context)?,
         "sampler" => sampler(&mut fields)?,
-        "output" => output(name, contents_of(run, name, &contents)?, &contents, &mut fields, context)?,
+        "output" => output(name, contents_of(run, name, &contents, copying)?, &contents, &mut fields, context)?,
         "append" => Bind::Append(Append {
             capacity: parse(&format!("the capacity of `{name}`"), &contents)?,
             counter: fields.required("counter")?,
@@ -160,7 +179,7 @@ fn binding(run: &mut Run, name: &str, value: &JsValue, context: &JobContext) -> 
         _ => Bind::Texture(Texture {
             size: [fields.required("width")?, fields.required("height")?],
             format: fields.optional("format")?,
-            texels: (!contents.is_undefined()).then(|| required_contents(run, name, &contents)).transpose()?,
+            texels: (!contents.is_undefined()).then(|| required_contents(run, name, &contents, copying)).transpose()?,
         }),
     };
     if !matches!(bind, Bind::Split { .. } | Bind::Sampler(_)) {
@@ -170,15 +189,20 @@ fn binding(run: &mut Run, name: &str, value: &JsValue, context: &JobContext) -> 
     fields.finish().map(|()| bind)
 }
 
-/// The bytes of a buffer. A stored array is noted in `run`, and stands as no bytes until the driver fills them in.
-fn contents_of(run: &mut Run, name: &str, value: &JsValue) -> Result<Option<Bytes>, SwarmError> {
-    let Some(stored) = array::unwrap(value) else { return js::bytes(value) };
-    run.stored.insert(name.to_owned(), stored);
+/// The bytes of a buffer. A stored or late array is noted in `run`, and stands as no bytes until the driver fills them in.
+fn contents_of(run: &mut Run, name: &str, value: &JsValue, copying: Copying) -> Result<Option<Bytes>, SwarmError> {
+    match (array::unwrap(value), buffers::view(value)) {
+        (Some(stored), _) => drop(run.stored.insert(name.to_owned(), stored)),
+        (_, Some(view)) if copying == Copying::Later => {
+            drop(run.late.insert(name.to_owned(), buffers::copy_later(view)))
+        }
+        (_, view) => return view.as_ref().map(buffers::copy_now).transpose(),
+    }
     Ok(Some(Bytes::new()))
 }
 
-fn required_contents(run: &mut Run, name: &str, value: &JsValue) -> Result<Bytes, SwarmError> {
-    contents_of(run, name, value)?
+fn required_contents(run: &mut Run, name: &str, value: &JsValue, copying: Copying) -> Result<Bytes, SwarmError> {
+    contents_of(run, name, value, copying)?
         .ok_or_else(|| invalid(format!("`{name}` needs a typed array, an ArrayBuffer or a stored array")))
 }
 
@@ -212,13 +236,14 @@ fn split(
     name: &str,
     source: JsValue,
     fields: &mut Fields,
+    copying: Copying,
     context: &JobContext,
 ) -> Result<Bind, SwarmError> {
     let per_item = fields.optional("perItem")?.unwrap_or(1);
     let make: Function = match source.dyn_into() {
         Ok(make) => make,
         Err(source) => {
-            return Ok(Bind::Split { data: Data::Bytes(required_contents(run, name, &source)?), per_item });
+            return Ok(Bind::Split { data: Data::Bytes(required_contents(run, name, &source, copying)?), per_item });
         }
     };
     let len = match (fields.optional("length")?, run.extent) {
@@ -236,7 +261,7 @@ fn part_maker(name: &str, make: Function, context: &JobContext) -> MakePart {
         let (what, make, context) = (*captured).clone();
         let making = async move {
             let arguments = Array::of2(&(elements.start as f64).into(), &(elements.end as f64).into());
-            js::required_bytes(&what, &context.call(&make, &arguments).await?)
+            buffers::copy_now(&buffers::required_view(&what, &context.call(&make, &arguments).await?)?)
         };
         SendWrapper::new(making).boxed()
     })

@@ -7,17 +7,20 @@ use futures::{
     future::{Either, select},
 };
 use gloo::events::EventListener;
-use js_sys::{Array, Function, Promise};
+use js_sys::{Array, Uint8Array};
 use send_wrapper::SendWrapper;
 use tabswarm::{
     ErrorCode, SwarmError,
     store::{Claim, Store, Stored},
 };
+use tabswarm_platform::{IfHeld, TabLock, start_worker};
 use wasm_bindgen::prelude::*;
-use wasm_bindgen_futures::{JsFuture, future_to_promise};
-use web_sys::{EventTarget, IdbDatabase, IdbObjectStore, IdbRequest, IdbTransactionMode};
+use web_sys::{Blob, EventTarget, IdbDatabase, IdbObjectStore, IdbRequest, IdbTransactionMode, Worker};
 
-use crate::js::{self, JsResult, get};
+use crate::{
+    buffers,
+    js::{self, JsResult, get},
+};
 
 const DATABASE: &str = "tabswarm";
 const DATABASE_VERSION: u32 = 1;
@@ -27,16 +30,27 @@ pub struct BrowserStore;
 
 impl Store for BrowserStore {
     fn load<'a>(&'a self, name: &'a str) -> Stored<'a, Option<Bytes>> {
-        let loading = stored(
-            transact(IdbTransactionMode::Readonly, |table| table.get(&name.into()))
-                .map(|found| found.map(|value| js::bytes(&value))),
-        );
+        self.load_start(name, usize::MAX)
+    }
+
+    fn load_start<'a>(&'a self, name: &'a str, len_bytes: usize) -> Stored<'a, Option<Bytes>> {
+        let loading = stored(async move {
+            let found = transact(IdbTransactionMode::Readonly, |table| table.get(&name.into())).await?;
+            Ok(match found.dyn_ref::<Blob>() {
+                Some(blob) => buffers::from_blob(blob, len_bytes).await?.map(Some),
+                None => buffers::view(&found).as_ref().map(buffers::copy_now).transpose(),
+            })
+        });
         loading.map(Result::flatten).boxed()
     }
 
     fn save<'a>(&'a self, name: &'a str, bytes: Bytes) -> Stored<'a, ()> {
         stored(async move {
-            let copy = js::copy_out(&bytes).await;
+            let (copy, is_large) = (buffers::copy_out(&bytes).await, bytes.len() > buffers::STEP_BYTES);
+            drop(bytes);
+            if is_large && let Some(worker) = start_saver().await? {
+                return worker.save(name, copy).await;
+            }
             transact(IdbTransactionMode::Readwrite, |table| table.put_with_key(&copy, &name.into())).await.map(drop)
         })
     }
@@ -55,27 +69,36 @@ impl Store for BrowserStore {
     }
 
     fn claim<'a>(&'a self, name: &'a str) -> Stored<'a, Option<Claim>> {
-        stored(async move {
-            let (claim, released) = oneshot::channel::<()>();
-            let locks = get(&gloo::utils::window().navigator(), "locks");
-            // Plain http on a LAN has no Web Locks. The server still refuses a second coordinator.
-            if locks.is_undefined() {
-                return Ok(Some(Box::new(claim) as Claim));
-            }
-            let (tell, is_granted) = oneshot::channel();
-            let hold = Closure::once_into_js(move |lock: JsValue| -> Promise {
-                tell.send(!lock.is_null()).ok();
-                future_to_promise(released.map(|_| Ok(JsValue::UNDEFINED)))
-            });
-            let options = js::object([("ifAvailable", true.into())]);
-            let request: Function = get(&locks, "request").dyn_into()?;
-            let holding = request.call3(&locks, &format!("{DATABASE}:{name}").into(), &options, &hold)?;
-            let is_granted = match select(is_granted, JsFuture::from(holding.unchecked_into::<Promise>())).await {
-                Either::Left((is_granted, _)) => is_granted == Ok(true),
-                Either::Right((refusal, _)) => refusal.map(|_| false)?,
-            };
-            Ok(is_granted.then(|| Box::new(claim) as Claim))
-        })
+        // Where there are no Web Locks, the server still refuses a second coordinator.
+        stored(async move { Ok(TabLock::request(name, IfHeld::GiveUp).await?.map(|lock| Box::new(lock) as Claim)) })
+    }
+}
+
+/// A worker that stores one large record, since IndexedDB copies a value in one go.
+struct Saver(Worker);
+
+/// `None` where the page's policy forbids the worker.
+async fn start_saver() -> JsResult<Option<Saver>> {
+    // The worker counts on the table being there.
+    open().await?.close();
+    let Ok(saver) = start_worker(include_str!("store-worker.js")).map(Saver) else { return Ok(None) };
+    Ok(succeeds(&saver.0, "message", "error").await.then_some(saver))
+}
+
+impl Saver {
+    async fn save(self, name: &str, bytes: Uint8Array) -> JsResult<()> {
+        let (tell, answer) = oneshot::channel();
+        let _listener = EventListener::once(&self.0, "message", move |event| drop(tell.send(get(event, "data"))));
+        let fields = [("database", DATABASE), ("table", TABLE), ("name", name)].map(|(key, text)| (key, text.into()));
+        let order = js::object(fields.into_iter().chain([("bytes", bytes.buffer().into())]));
+        self.0.post_message_with_transfer(&order, &Array::of1(&bytes.buffer()))?;
+        answer.await.ok().filter(JsValue::is_object).map_or(Ok(()), Err)
+    }
+}
+
+impl Drop for Saver {
+    fn drop(&mut self) {
+        self.0.terminate();
     }
 }
 

@@ -88,11 +88,12 @@ impl SwarmHandle {
     }
 
     pub fn matmul(&self, a: JsValue, b: JsValue, options: JsValue, on_event: Function) -> JobHandle {
-        let job =
-            Fields::new("the product's options", &options).and_then(request::job_options).and_then(|mut options| {
+        let job = Fields::new("the product's options", &options).and_then(request::job_options).and_then(
+            |(mut options, copying)| {
                 options.on_event = Some(job_listener(on_event));
-                Ok(self.0.matmul(request::matrix("A", &a)?, request::matrix("B", &b)?, options))
-            });
+                Ok(self.0.matmul(request::matrix("A", &a, copying)?, request::matrix("B", &b, copying)?, options))
+            },
+        );
         JobHandle::new(job.unwrap_or_else(|error| self.0.failed_job(error, Default::default())), JobContext::default())
     }
 

@@ -129,6 +129,8 @@ pub(crate) struct Lease {
     pub since: Duration,
     /// The bytes of its parts, and of the task's whole arrays.
     pub input_bytes: (u64, u64),
+    /// Whether its job is tiny, and has next to no inputs.
+    pub is_tiny: bool,
 }
 
 #[derive(Debug)]
@@ -148,6 +150,8 @@ pub(crate) struct Peer {
     pub reputation: Reputation,
     pub leases: BTreeMap<u64, Lease>,
     pub last_answer_at: Duration,
+    /// How long its latest pieces took, each from the answer before. Absent until it has answered.
+    pub recent_service: Option<Duration>,
     pub pinged_at: Option<Duration>,
     pub round_trip: Option<Duration>,
     /// The jobs whose tasks it knows.
@@ -190,6 +194,7 @@ impl Peer {
             reputation,
             leases: BTreeMap::new(),
             last_answer_at: Duration::ZERO,
+            recent_service: None,
             pinged_at: None,
             round_trip: None,
             tasks: BTreeSet::new(),
@@ -270,7 +275,8 @@ impl Peer {
     }
 
     pub fn note_answer(&mut self, now: Duration, items: u64, turnaround: Duration, busy: Duration) {
-        self.last_answer_at = now;
+        let service = turnaround.min(now - std::mem::replace(&mut self.last_answer_at, now));
+        self.recent_service = Some(self.recent_service.map_or(service, |recent| (recent * 3 + service) / 4));
         self.reputation.strikes = 0;
         let history = &mut self.reputation.history;
         history.pieces += 1;

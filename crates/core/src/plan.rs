@@ -127,3 +127,9 @@ pub enum Strategy {
     /// The fastest peer, as one piece.
     Single,
 }
+
+/// Whether a job is so small that its time goes on round trips. Many of those are sent, and submitted, together.
+pub(crate) fn is_tiny(task: &Task) -> bool {
+    const MOST_UNITS: u64 = 4;
+    task.units() <= MOST_UNITS
+}

@@ -32,6 +32,19 @@ impl ArrayData {
             segments => segments.concat().into(),
         }
     }
+
+    /// The same, awaiting `pause` between segments.
+    pub async fn joined_in_steps(&self, pause: &impl AsyncFn()) -> Bytes {
+        if let [only] = self.segments.as_slice() {
+            return only.clone();
+        }
+        let mut bytes = Vec::with_capacity(self.len_bytes() as usize);
+        for segment in &self.segments {
+            pause().await;
+            bytes.extend_from_slice(segment);
+        }
+        bytes.into()
+    }
 }
 
 /// Cuts `bytes` into chunks without copying.

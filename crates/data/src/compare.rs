@@ -12,8 +12,15 @@ use crate::{
 
 /// Below this many values the allowed outliers are rounded down. A lone total could otherwise never fail.
 const FEW_VALUES: usize = 32;
+/// Comparing this many takes about a millisecond.
+const STEP_VALUES: usize = 1 << 16;
 
-pub(crate) fn agree(output: &Output, trusted: &Section<'_>, claimed: &Section<'_>) -> bool {
+pub(crate) async fn agree(
+    output: &Output,
+    trusted: &Section<'_>,
+    claimed: &Section<'_>,
+    pause: &impl AsyncFn(),
+) -> bool {
     if trusted.bytes == claimed.bytes {
         return true;
     }
@@ -21,7 +28,7 @@ pub(crate) fn agree(output: &Output, trusted: &Section<'_>, claimed: &Section<'_
     let mut tally = Tally { tolerance, written: 0, outliers: 0, has_stray_nan: false };
     match output.spec.kind {
         OutputKind::Append { .. } => tally.records(output, trusted.bytes, claimed.bytes),
-        _ => tally.words(output, trusted, claimed),
+        _ => tally.words(output, trusted, claimed, pause).await,
     }
     let allowed = tolerance.outliers * tally.written as f64;
     !tally.has_stray_nan && tally.outliers as f64 <= if tally.written < FEW_VALUES { allowed } else { allowed.ceil() }
@@ -36,13 +43,17 @@ struct Tally {
 }
 
 impl Tally {
-    fn words(&mut self, output: &Output, trusted: &Section<'_>, claimed: &Section<'_>) {
+    async fn words(&mut self, output: &Output, trusted: &Section<'_>, claimed: &Section<'_>, pause: &impl AsyncFn()) {
         let spans = trusted.runs().chain(claimed.runs()).map(|run| trusted.words_of(&run));
         let Some(span) = spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)) else { return };
         // With 2-byte words a run may start or end inside an f32, so take whole pairs.
         let span = span.start & !1..span.end.next_multiple_of(2).min(output.words());
         let pristine = output.pristine(span.clone());
-        let [trusted, claimed] = [trusted, claimed].map(|section| section.laid_over(pristine.clone(), span.start));
+        let lay = async |section: &Section<'_>| {
+            pause().await;
+            section.laid_over(pristine.clone(), span.start)
+        };
+        let (trusted, claimed) = (lay(trusted).await, lay(claimed).await);
 
         if let OutputKind::Reduce { op: ReduceOp::Sum64, scalar } = output.spec.kind {
             let total =
@@ -53,7 +64,10 @@ impl Tally {
             return;
         }
         let start = span.start as usize * output.word_bytes();
-        for (offset, scalar) in output.plan.lanes.starting_at(start) {
+        for (index, (offset, scalar)) in output.plan.lanes.starting_at(start).enumerate() {
+            if index % STEP_VALUES == 0 {
+                pause().await;
+            }
             let at = offset - start..offset - start + scalar.size_bytes();
             let Some(before) = pristine.get(at.clone()) else { break };
             let (trusted, claimed) = (&trusted[at.clone()], &claimed[at]);

@@ -40,13 +40,17 @@ impl Outputs {
     }
 
     /// Whether `claimed` is within each output's tolerance of `trusted`, both being results of `workgroups`.
-    pub fn agree(&self, workgroups: Range<u64>, trusted: &[u8], claimed: &[u8]) -> bool {
+    pub async fn agree(&self, workgroups: Range<u64>, trusted: &[u8], claimed: &[u8], pause: &impl AsyncFn()) -> bool {
         let (Ok(trusted), Ok(claimed)) = (self.read(workgroups.clone(), trusted), self.read(workgroups, claimed))
         else {
             return false;
         };
-        (self.list.iter().zip(trusted).zip(claimed))
-            .all(|((output, trusted), claimed)| compare::agree(output, &trusted, &claimed))
+        for ((output, trusted), claimed) in self.list.iter().zip(trusted).zip(claimed) {
+            if !compare::agree(output, &trusted, &claimed, pause).await {
+                return false;
+            }
+        }
+        true
     }
 
     /// Each output as `workgroups` alone left it: its window, or its records.

@@ -13,7 +13,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tabswarm_protocol::{MatmulTask, SwarmError, Tile};
 
-use crate::{delta::Malformed, merge::misfit, try_zeroed};
+use crate::{delta::Malformed, merge::misfit, steps};
 
 /// WGSL lets a device round either way, so one operation may be off by this much, relatively.
 const ROUNDING: f64 = f32::EPSILON as f64;
@@ -45,9 +45,10 @@ pub struct Product {
 }
 
 impl Product {
-    pub fn new(task: MatmulTask) -> Result<Self, SwarmError> {
+    pub async fn new(task: MatmulTask, pause: &impl AsyncFn()) -> Result<Self, SwarmError> {
         let len_bytes = (u64::from(task.m) * u64::from(task.n)).saturating_mul(4);
-        Ok(Self { task, contents: try_zeroed(len_bytes, &format!("a product of {} x {}", task.m, task.n))? })
+        let what = format!("a product of {} x {}", task.m, task.n);
+        Ok(Self { task, contents: steps::zeroed(len_bytes, &what, pause).await? })
     }
 
     pub fn merge(&mut self, tile: &Tile, result: &[u8]) -> Result<(), Malformed> {
@@ -70,11 +71,11 @@ impl Product {
     }
 
     /// Takes over earlier [`Product::contents`].
-    pub fn restore(&mut self, saved: &[u8]) -> Result<(), SwarmError> {
+    pub async fn restore(&mut self, saved: &[u8], pause: &impl AsyncFn()) -> Result<(), SwarmError> {
         if saved.len() != self.contents.len() {
             return Err(misfit());
         }
-        self.contents.copy_from_slice(saved);
+        steps::copy(saved, &mut self.contents, pause).await;
         Ok(())
     }
 }

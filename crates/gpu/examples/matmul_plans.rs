@@ -16,7 +16,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let plans = candidates(shape, &serde_json::from_str(device)?).into_iter().map(|plan| {
         json!({
             "name": format!("{:?} in {} slices", plan.tiling, plan.slices()),
-            "wgsl": plan.wgsl(),
+            "wgsl": plan.wgsl(true),
             "parameters": plan.parameters(0),
             "workgroups": plan.workgroups(),
             "slices": plan.slices(),

@@ -1,7 +1,8 @@
 //! Gathers the commands of pieces that are ready together into one submit.
 //!
 //! A submit costs far more than a small piece's work. Commands wait here only until every task that can run has run.
-//! Writes through the queue and the destruction of a resource would overtake them, so each of those flushes first.
+//! A write through the queue would overtake them, so a run flushes its own commands before it writes, and a buffer that
+//! is given back is neither reused nor destroyed until they are submitted.
 
 use std::{cell::RefCell, future::poll_fn, rc::Rc, task::Poll};
 
@@ -9,6 +10,7 @@ use futures::FutureExt;
 use tabswarm_platform::spawn;
 
 use crate::{
+    backend::Baton,
     gpu::{Gpu, scoped},
     pace::Pace,
     timeline::Tally,
@@ -22,16 +24,19 @@ pub(crate) struct Dispatch {
     pub units: u64,
     pub pace: Rc<Pace>,
     pub tally: Rc<Tally>,
+    pub _baton: Option<Rc<Baton>>,
 }
 
 #[derive(Default)]
 struct Contents {
-    commands: Vec<wgpu::CommandBuffer>,
+    encoder: Option<wgpu::CommandEncoder>,
+    /// How often commands have been added to it.
+    additions: usize,
     /// The runs that the commands belong to.
     owners: Vec<Rc<Tally>>,
     dispatches: Vec<Dispatch>,
-    /// Requests to map buffers, which can be made only after the commands that fill them are submitted.
-    mappings: Vec<Box<dyn FnOnce()>>,
+    /// Mapping the buffers that the commands fill, and giving back those that they may use.
+    afterwards: Vec<Box<dyn FnOnce()>>,
 }
 
 #[derive(Default)]
@@ -56,23 +61,27 @@ impl Batch {
         self.0.borrow_mut().dispatches.push(dispatch);
     }
 
-    /// Calls `map` once the commands added so far are submitted.
-    pub fn then_map(&self, map: impl FnOnce() + 'static) {
-        self.0.borrow_mut().mappings.push(Box::new(map));
+    /// Does `action` once the commands added so far are submitted, or now if there are none.
+    pub fn after_submit(&self, action: impl FnOnce() + 'static) {
+        if self.len() == 0 { action() } else { self.0.borrow_mut().afterwards.push(Box::new(action)) }
     }
 
     fn len(&self) -> usize {
-        self.0.borrow().commands.len()
+        self.0.borrow().additions
     }
 }
 
 impl Gpu {
-    /// Adds `commands` to the next submit.
-    pub fn enqueue(self: &Rc<Self>, owner: &Rc<Tally>, commands: wgpu::CommandBuffer) {
+    /// Adds commands to the next submit. An invalid one fails every run that has a part in it.
+    pub fn enqueue<T>(self: &Rc<Self>, owner: &Rc<Tally>, encode: impl FnOnce(&mut wgpu::CommandEncoder) -> T) -> T {
         if !self.batch.holds_commands_of(owner) {
             self.batch.0.borrow_mut().owners.push(owner.clone());
         }
-        self.batch.0.borrow_mut().commands.push(commands);
+        let value = {
+            let Contents { encoder, additions, .. } = &mut *self.batch.0.borrow_mut();
+            *additions += 1;
+            encode(encoder.get_or_insert_with(|| self.device.create_command_encoder(&Default::default())))
+        };
         if self.batch.len() == 1 {
             let gpu = self.clone();
             spawn(async move {
@@ -84,21 +93,21 @@ impl Gpu {
                 gpu.flush();
             });
         }
+        value
     }
 
     /// Submits whatever is waiting.
     pub fn flush(self: &Rc<Self>) {
-        let Contents { commands, owners, dispatches, mappings } = self.batch.0.take();
-        if commands.is_empty() {
+        let Contents { encoder: Some(encoder), owners, dispatches, afterwards, .. } = self.batch.0.take() else {
             return;
-        }
+        };
         let ((), verdict) = scoped(&self.device, || {
             let submitted = tabswarm_platform::now();
-            let index = self.queue.submit(commands);
+            let index = self.queue.submit([encoder.finish()]);
             if !dispatches.is_empty() {
                 self.watch(submitted, dispatches);
             }
-            mappings.into_iter().for_each(|map| map());
+            afterwards.into_iter().for_each(|action| action());
             self.poller.wait_for(index);
         });
         let verdict = verdict.shared();

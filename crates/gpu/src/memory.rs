@@ -27,7 +27,7 @@ pub(crate) const READABLE: BufferUsages = BufferUsages::MAP_READ.union(BufferUsa
 const CACHED_ARRAYS: usize = 256;
 /// Spare buffers kept for the next pieces: those of a few large ones, or of many small ones.
 const SPARE_BYTES: u64 = 256 << 20;
-const SPARE_BUFFERS: usize = 128;
+const SPARE_BUFFERS: usize = 256;
 const SMALLEST_BUFFER_BYTES: u64 = 256;
 
 /// A pooled buffer, which goes back when dropped. It starts with whatever its last user left.
@@ -50,8 +50,12 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        self.pool.flush();
-        if self.is_reusable.get() { self.pool.keep(self.raw.clone()) } else { self.pool.destroy(&self.raw) }
+        let (pool, raw, is_reusable) = (self.pool.clone(), self.raw.clone(), self.is_reusable.get());
+        let give_back = move || if is_reusable { pool.keep(raw) } else { pool.destroy(&raw) };
+        match self.pool.gpu.upgrade() {
+            Some(gpu) => gpu.batch.after_submit(give_back),
+            None => give_back(),
+        }
     }
 }
 
@@ -170,7 +174,11 @@ impl Memory {
         let is_idle = |_: &Hash, slot: &ArraySlot| {
             slot.try_lock().is_some_and(|held| held.as_ref().is_none_or(|buffer| Rc::strong_count(buffer) == 1))
         };
-        while self.live_bytes().saturating_add(bytes) > self.pool.budget_bytes.get() {
+        let is_short = || self.live_bytes().saturating_add(bytes) > self.pool.budget_bytes.get();
+        if is_short() {
+            self.pool.flush();
+        }
+        while is_short() {
             if !self.pool.destroy_oldest_spare() && self.arrays.take_oldest(is_idle).is_none() {
                 return false;
             }

@@ -23,6 +23,8 @@ use crate::{
 
 /// Copying this much holds the thread for a millisecond or two.
 const SLICE_BYTES: usize = 1 << 20;
+/// A write of this much needs no new staging memory.
+const SMALL_WRITE_BYTES: usize = 4 << 10;
 /// Uploads are staged until the next submit, so a long one is flushed this often.
 const FLUSH_BYTES: u64 = 32 << 20;
 /// Verdicts are collected once a long piece has this many waiting.
@@ -49,6 +51,15 @@ impl Run {
         let (value, verdict) = scoped(&self.gpu.device, || calls(&self.gpu.device, &self.gpu.queue));
         self.tally.verdicts.borrow_mut().push(verdict);
         value
+    }
+
+    /// Writes to a buffer, as [`checked`](Self::checked) would. Each error scope costs more than a small write does.
+    fn write(&self, buffer: &Buffer, offset: u64, bytes: &[u8]) {
+        if bytes.len() > SMALL_WRITE_BYTES || self.gpu.batch.holds_commands_of(&self.tally) {
+            self.checked(|_, queue| queue.write_buffer(&buffer.raw, offset, bytes));
+        } else {
+            self.create(|_| self.gpu.queue.write_buffer(&buffer.raw, offset, bytes));
+        }
     }
 
     /// Makes something small, such as a bind group. An error fails the piece.
@@ -78,12 +89,7 @@ impl Run {
 
     /// Submits commands that take no time to speak of, such as clears and copies, without waiting for a turn.
     pub fn submit<T>(&self, encode: impl FnOnce(&mut wgpu::CommandEncoder) -> T) -> T {
-        let (value, commands) = self.create(|device| {
-            let mut encoder = device.create_command_encoder(&Default::default());
-            (encode(&mut encoder), encoder.finish())
-        });
-        self.gpu.enqueue(&self.tally, commands);
-        value
+        self.gpu.enqueue(&self.tally, encode)
     }
 
     /// Runs `units` as short submits, keeping to the device's share.
@@ -99,12 +105,13 @@ impl Run {
     ) -> Result<(), PieceError> {
         let turn = self.gpu.timeline.line_up();
         while !units.is_empty() {
-            self.unless_overrun(turn.ready()).await?;
+            let _baton = self.unless_overrun(turn.ready()).await?;
             if pace.has_overrun.get() {
                 return Err(overrun());
             }
             let wanted = units.start..units.start + pace.next_units(units.end - units.start);
-            let dispatch = Dispatch { units: wanted.end - wanted.start, pace: pace.clone(), tally: self.tally.clone() };
+            let dispatch =
+                Dispatch { units: wanted.end - wanted.start, pace: pace.clone(), tally: self.tally.clone(), _baton };
             if !self.gpu.batch.has_room_for(&dispatch) {
                 self.gpu.flush();
                 continue;
@@ -141,7 +148,7 @@ impl Run {
             }
         });
         let raw = staging.raw.clone();
-        self.gpu.batch.then_map(move || {
+        self.gpu.batch.after_submit(move || {
             raw.map_async(wgpu::MapMode::Read, ..total_bytes, |outcome| {
                 report_mapped.send(outcome).ok();
             });
@@ -154,10 +161,16 @@ impl Run {
 
         let (mut contents, mut offset) = (Vec::with_capacity(spans.len()), 0);
         for (_, span) in spans {
-            let mut bytes = vec![0; padded(span) as usize];
-            for slice in bytes.chunks_mut(SLICE_BYTES) {
-                let end = offset + slice.len() as u64;
-                backend::copy_mapped(&staging.raw.get_mapped_range(offset..end).map_err(device_failed)?, slice);
+            let len_bytes = padded(span) as usize;
+            let mut bytes = Vec::with_capacity(len_bytes);
+            while bytes.len() < len_bytes {
+                let start = bytes.len();
+                bytes.resize(len_bytes.min(start + SLICE_BYTES), 0);
+                let end = offset + (bytes.len() - start) as u64;
+                backend::copy_mapped(
+                    &staging.raw.get_mapped_range(offset..end).map_err(device_failed)?,
+                    &mut bytes[start..],
+                );
                 offset = end;
                 breathe().await;
             }
@@ -185,7 +198,7 @@ impl Run {
         let (mut offset, mut flushed) = (0, 0);
         let mut write = |bytes: &[u8]| {
             if !bytes.is_empty() {
-                self.checked(|_, queue| queue.write_buffer(&buffer.raw, offset, bytes));
+                self.write(buffer, offset, bytes);
                 offset += bytes.len() as u64;
             }
             if offset - flushed >= FLUSH_BYTES {

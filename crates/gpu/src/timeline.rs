@@ -2,11 +2,14 @@
 //!
 //! Times come from the clock on this side, since timestamp queries are optional and coarse. A submit is taken to start
 //! when it is made or when the one before it ends, whichever is later.
+//!
+//! That clock cannot tell a submit's own time from time spent behind another tab's, and a throttled tab would rest for
+//! both. So throttled tabs take turns, and wait for the [`Baton`] off the clock.
 
 use std::{
     cell::{Cell, RefCell},
     collections::VecDeque,
-    rc::Rc,
+    rc::{Rc, Weak},
     time::Duration,
 };
 
@@ -14,6 +17,7 @@ use futures::channel::oneshot;
 use tabswarm_platform::{now, spawn, timeout};
 
 use crate::{
+    backend::Baton,
     batch::Dispatch,
     gpu::{Gpu, Verdict, device_lost},
     pace::TARGET,
@@ -26,6 +30,8 @@ const MAX_IN_FLIGHT: u64 = 3;
 const SMALLEST_SHARE: f64 = 0.01;
 /// A rest that ran over by up to this much shortens the next one.
 const TIMER_SLACK: Duration = Duration::from_millis(20);
+/// Time spent waiting for other tabs shortens later rests, by at most this much.
+const MOST_HELD_UP: Duration = Duration::from_millis(250);
 /// A running submit is looked at this often. Counting looks, not time, keeps a frozen tab from blaming its kernel.
 const WATCH_INTERVAL: Duration = Duration::from_millis(500);
 /// Twice what Windows allows before it resets the GPU.
@@ -46,6 +52,10 @@ pub(crate) struct Timeline {
     busy: Cell<Duration>,
     /// When the present cycle of work and rest began, and how much of it was work.
     cycle: Cell<(Duration, Duration)>,
+    /// Alive while a submit holds it.
+    baton: RefCell<Weak<Baton>>,
+    /// Waiting for the baton that has not been made up for.
+    held_up: Cell<Duration>,
     /// The tickets of the pieces that want to submit, in order.
     line: RefCell<VecDeque<u64>>,
     last_ticket: Cell<u64>,
@@ -78,6 +88,8 @@ impl Timeline {
             last_finish: Cell::default(),
             busy: Cell::default(),
             cycle: Cell::default(),
+            baton: RefCell::default(),
+            held_up: Cell::default(),
             line: RefCell::default(),
             last_ticket: Cell::new(0),
             changed: Signal::default(),
@@ -116,14 +128,27 @@ impl Timeline {
         self.last_finish.set(ended.max(started));
         self.finished.update(|finished| finished + 1);
         self.busy.update(|busy| busy + took);
-        self.cycle.set((self.rest_ends().clamp(started.saturating_sub(TIMER_SLACK), started), took));
+        let began = self.rest_ends().clamp(started.saturating_sub(TIMER_SLACK + self.held_up.get()), started);
+        self.held_up.update(|held_up| held_up.min(started - began));
+        self.cycle.set((began, took));
         took
+    }
+
+    async fn take_baton(&self) -> Rc<Baton> {
+        if let Some(baton) = self.baton.borrow().upgrade() {
+            return baton;
+        }
+        let asked = now();
+        let baton = Rc::new(Baton::take().await);
+        self.held_up.update(|held_up| (held_up + (now() - asked)).min(MOST_HELD_UP));
+        self.baton.replace(Rc::downgrade(&baton));
+        baton
     }
 }
 
 impl Turn<'_> {
-    /// Waits until this piece may make a submit.
-    pub async fn ready(&self) {
+    /// Waits until this piece may make a submit. A throttled one must keep the baton until that has ended.
+    pub async fn ready(&self) -> Option<Rc<Baton>> {
         let timeline = self.timeline;
         loop {
             let is_open = || {
@@ -133,8 +158,11 @@ impl Turn<'_> {
             };
             timeline.changed.until(|| is_open().then_some(())).await;
             let (share, rest) = (timeline.share.get(), timeline.rest_ends().saturating_sub(now()));
-            if share == 1.0 || rest.is_zero() {
-                return;
+            if share == 1.0 {
+                return None;
+            }
+            if rest.is_zero() {
+                return Some(timeline.take_baton().await);
             }
             timeout(rest, timeline.changed.until(|| (timeline.share.get() != share).then_some(()))).await;
         }
@@ -187,7 +215,7 @@ impl Gpu {
                 }
             };
             let (took, latency) = (timeline.finish(submitted, ended), timeline.latency.get());
-            for Dispatch { units, pace, tally } in &dispatches {
+            for Dispatch { units, pace, tally, .. } in &dispatches {
                 // Ends that are heard together make the later submits look instant.
                 pace.record(*units, took.max(latency / 2), TARGET.max(latency));
                 tally.in_flight.update(|count| count - 1);
@@ -214,7 +242,11 @@ mod tests {
             let (pace, tally) = (Rc::new(Pace::new(1)), Rc::<Tally>::default());
             // A channel that nobody writes to stands for the end that never comes.
             let (_report_end, end) = oneshot::channel();
-            gpu.await_end(now(), vec![Dispatch { units: 1, pace: pace.clone(), tally: tally.clone() }], end);
+            gpu.await_end(
+                now(),
+                vec![Dispatch { units: 1, pace: pace.clone(), tally: tally.clone(), _baton: None }],
+                end,
+            );
             gpu.timeline.changed.until(|| tally.has_overrun.get().then_some(())).await;
 
             let again = Run::new(&gpu).dispatch(&pace, 0..1, |_, _, _| unreachable!("it was submitted again")).await;

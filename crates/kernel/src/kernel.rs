@@ -14,7 +14,9 @@ use naga::{
 use tabswarm_protocol::{ErrorCode, Features, SwarmError};
 
 use crate::{
+    Target,
     analysis::{self, Global, Loops, functions, walk},
+    layout::Layout,
     parse::{parse, validate, with_causes},
 };
 
@@ -35,6 +37,8 @@ pub(crate) struct Kernel {
     /// The names of the shader's other bound variables, which only other entry points use.
     pub unused: Vec<String>,
     pub loops: Loops,
+    /// A kernel that is run many times is nearly always bound alike, and printing it costs more than a small job.
+    pub last_rewrite: Mutex<Option<(Layout, Target, String)>>,
     /// Whether the entry point was chosen for lack of a name.
     is_default: bool,
 }
@@ -69,7 +73,8 @@ impl Kernel {
         let unused = names.filter(|name| globals.iter().all(|global| &global.name != name)).collect();
         let loops = Loops::new(&module, &info)?;
         let (source, constants) = (source.to_owned(), constants.to_vec());
-        let kernel = Self { source, constants, module, info, globals, unused, loops, is_default: entry.is_none() };
+        let (last_rewrite, is_default) = (Mutex::default(), entry.is_none());
+        let kernel = Self { source, constants, module, info, globals, unused, loops, last_rewrite, is_default };
         kernel.check_invocation_memory()?;
         Ok(kernel)
     }

@@ -1,6 +1,6 @@
 //! A task that a worker has checked and rewritten for itself.
 
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
 use tabswarm_protocol::{DeviceInfo, ErrorCode, ShaderTask, SwarmError, Task};
 
@@ -17,7 +17,7 @@ pub struct Program {
 }
 
 /// What will compile and run the shader.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Target {
     /// Native wgpu, rather than a browser.
     pub is_native: bool,
@@ -54,7 +54,13 @@ impl Program {
     ///
     /// It does not depend on the grid or on any size, so jobs that differ only in those share a pipeline.
     pub fn wgsl(&self, target: Target) -> Result<String, SwarmError> {
-        rewrite(&self.kernel, &self.layout, target)
+        let mut last = self.kernel.last_rewrite.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((.., wgsl)) = last.as_ref().filter(|last| last.0 == self.layout && last.1 == target) {
+            return Ok(wgsl.clone());
+        }
+        let wgsl = rewrite(&self.kernel, &self.layout, target)?;
+        *last = Some((self.layout.clone(), target, wgsl.clone()));
+        Ok(wgsl)
     }
 
     /// Roughly the most GPU instructions that one invocation can run.

@@ -6,10 +6,14 @@ use std::{pin::pin, time::Duration};
 
 use futures::future::{Either, select};
 
+#[cfg(target_arch = "wasm32")]
+mod tab_lock;
 #[cfg_attr(target_arch = "wasm32", path = "web.rs")]
 #[cfg_attr(not(target_arch = "wasm32"), path = "native.rs")]
 mod target;
 
+#[cfg(target_arch = "wasm32")]
+pub use tab_lock::{IfHeld, TabLock};
 pub use target::*;
 
 /// How long a task may hold the thread before it lets others, and the page, have a turn.
@@ -36,8 +40,12 @@ pub fn random_bytes<const N: usize>() -> [u8; N] {
 /// Keeps long work from stalling the thread. Await it between steps: it yields only once a turn is used up.
 pub async fn breathe() {
     thread_local!(static TURN_STARTED: std::cell::Cell<Duration> = const { std::cell::Cell::new(Duration::ZERO) });
-    if now().saturating_sub(TURN_STARTED.get()) >= TURN {
+    let started = TURN_STARTED.get();
+    if now().saturating_sub(started) >= TURN {
         yield_now().await;
-        TURN_STARTED.set(now());
+        // Tasks that waited together share the next turn.
+        if TURN_STARTED.get() == started {
+            TURN_STARTED.set(now());
+        }
     }
 }

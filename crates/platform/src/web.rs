@@ -5,7 +5,7 @@
 
 use std::{
     cell::RefCell,
-    collections::{BTreeMap, VecDeque},
+    collections::BTreeMap,
     pin::Pin,
     task::{Context, Poll, Waker},
     time::Duration,
@@ -50,8 +50,9 @@ pub async fn sleep(duration: Duration) {
 pub async fn yield_now() {
     let (sender, receiver) = oneshot::channel();
     let is_posted = TURNS.with(|turns| {
-        turns.waiting.borrow_mut().push_back(sender);
-        turns.port.post_message(&JsValue::NULL).is_ok()
+        let mut waiting = turns.waiting.borrow_mut();
+        waiting.push(sender);
+        waiting.len() > 1 || turns.port.post_message(&JsValue::NULL).is_ok()
     });
     if is_posted {
         receiver.await.ok();
@@ -99,7 +100,7 @@ struct Timers {
 
 impl Timers {
     fn new() -> Self {
-        Self { sleepers: BTreeMap::new(), last_serial: 0, alarm: None, worker: start_worker().ok() }
+        Self { sleepers: BTreeMap::new(), last_serial: 0, alarm: None, worker: start_alarm().ok() }
     }
 
     fn set_alarm(&mut self) {
@@ -126,30 +127,37 @@ fn ring() {
     due.into_values().for_each(Waker::wake);
 }
 
-fn start_worker() -> Result<Worker, JsValue> {
-    let options = BlobPropertyBag::new();
-    options.set_type("text/javascript");
-    let script = Blob::new_with_str_sequence_and_options(&js_sys::Array::of1(&ALARM_WORKER.into()), &options)?;
-    let worker = Worker::new(&Url::create_object_url_with_blob(&script)?)?;
-    EventListener::new(&worker, "message", |_| ring()).forget();
-    Ok(worker)
+fn start_alarm() -> Result<Worker, JsValue> {
+    start_worker(ALARM_WORKER).inspect(|worker| EventListener::new(worker, "message", |_| ring()).forget())
 }
 
-/// Tasks that wait for the event loop to come round, each woken by one message.
+/// A worker's script must come from the page's own origin, and this package may not, so it is given as text.
+pub fn start_worker(script: &str) -> Result<Worker, JsValue> {
+    let options = BlobPropertyBag::new();
+    options.set_type("text/javascript");
+    let script = Blob::new_with_str_sequence_and_options(&js_sys::Array::of1(&script.into()), &options)?;
+    let url = Url::create_object_url_with_blob(&script)?;
+    let worker = Worker::new(&url);
+    Url::revoke_object_url(&url)?;
+    worker
+}
+
+/// Tasks that wait for the event loop to come round, all woken by one message, so that their small submits and
+/// packets still go together.
 struct Turns {
     port: MessagePort,
-    waiting: RefCell<VecDeque<oneshot::Sender<()>>>,
+    waiting: RefCell<Vec<oneshot::Sender<()>>>,
 }
 
 impl Turns {
     fn new() -> Self {
         let channel = MessageChannel::new().expect("every browser has MessageChannel");
-        let wake_next = |_: &web_sys::Event| {
-            if let Some(sender) = TURNS.with(|turns| turns.waiting.borrow_mut().pop_front()) {
+        let wake_all = |_: &web_sys::Event| {
+            for sender in TURNS.with(|turns| turns.waiting.take()) {
                 sender.send(()).ok();
             }
         };
-        EventListener::new(&channel.port1(), "message", wake_next).forget();
+        EventListener::new(&channel.port1(), "message", wake_all).forget();
         channel.port1().start();
         Self { port: channel.port2(), waiting: RefCell::default() }
     }

@@ -1,4 +1,4 @@
-//! The frames of a link: what one data channel message, or one relayed message, holds.
+//! The frames of a link. A packet, which is a data channel message or a relayed one, holds one or a bundle of them.
 //!
 //! A frame is a kind (1 byte), a sequence number (4), a number that the kind gives meaning (4) and any payload.
 //! Numbers are little-endian.
@@ -27,6 +27,10 @@ const BULK_CREDIT: u8 = 3;
 const HEARTBEAT: u8 = 4;
 const CLOSE: u8 = 5;
 const SIGNAL: u8 = 6;
+/// Not a frame, but a packet of several.
+pub(crate) const BUNDLE: u8 = 7;
+const CONTROL_DATA_ASKING: u8 = 8;
+const BULK_DATA_ASKING: u8 = 9;
 
 /// One of a link's two ordered streams. There is no order between them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -74,6 +78,8 @@ pub enum Body {
         lane: Lane,
         remaining_bytes: u32,
         payload: Bytes,
+        /// Whether the sender wants its credit back, for this frame and those before it.
+        asks_credit: bool,
     },
     /// Lets the other side send this much more on `lane`.
     Credit {
@@ -106,7 +112,9 @@ impl Frame {
     pub fn encode(&self) -> Bytes {
         let composed;
         let (kind, number, rest): (u8, u32, &[u8]) = match &self.body {
-            Body::Data { lane, remaining_bytes, payload } => (CONTROL_DATA + *lane as u8, *remaining_bytes, payload),
+            Body::Data { lane, remaining_bytes, payload, asks_credit } => {
+                (if *asks_credit { CONTROL_DATA_ASKING } else { CONTROL_DATA } + *lane as u8, *remaining_bytes, payload)
+            }
             Body::Credit { lane, bytes } => (CONTROL_CREDIT + *lane as u8, *bytes, &[]),
             Body::Heartbeat { bulk_sequence } => (HEARTBEAT, *bulk_sequence, &[]),
             Body::Close(Farewell { reason, is_final }) => {
@@ -134,8 +142,10 @@ impl Frame {
         let (kind, sequence, number) = (bytes.get_u8(), bytes.get_u32_le(), bytes.get_u32_le());
         let lane = Lane::ALL[usize::from(kind % 2)];
         let body = match kind {
-            CONTROL_DATA | BULK_DATA if number as usize <= MAX_MESSAGE_BYTES - bytes.len() => {
-                Body::Data { lane, remaining_bytes: number, payload: bytes }
+            CONTROL_DATA | BULK_DATA | CONTROL_DATA_ASKING | BULK_DATA_ASKING
+                if number as usize <= MAX_MESSAGE_BYTES - bytes.len() =>
+            {
+                Body::Data { lane, remaining_bytes: number, payload: bytes, asks_credit: kind >= CONTROL_DATA_ASKING }
             }
             CONTROL_CREDIT | BULK_CREDIT if bytes.is_empty() => Body::Credit { lane, bytes: number },
             HEARTBEAT if bytes.is_empty() => Body::Heartbeat { bulk_sequence: number },

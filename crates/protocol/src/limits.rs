@@ -15,5 +15,9 @@ pub const MAX_NAME_BYTES: usize = 128;
 /// The largest grid. JavaScript numbers count exactly up to here.
 pub const MAX_ITEMS: u64 = 1 << 53;
 
-/// The most bytes of one part or one output window in a piece, so that a piece is cheap to send again.
-pub const MAX_PIECE_WINDOW_BYTES: u64 = 32 << 20;
+/// The most bytes of one part or one output window in a shader's piece, so that a piece is cheap to send again, and
+/// encoding or merging its result does not stall a page.
+pub const MAX_PIECE_WINDOW_BYTES: u64 = 8 << 20;
+
+/// The same for a tile of a product, which must be large to keep a GPU busy.
+pub const MAX_TILE_WINDOW_BYTES: u64 = 32 << 20;

@@ -15,6 +15,9 @@ use crate::{
 /// A result of up to this size follows its [`Message::Done`] unasked, which saves a round trip.
 pub const SMALL_RESULT_BYTES: u64 = 64 << 10;
 
+/// A chunk of up to this size goes on the control lane, where it shares a packet with the message that it is for.
+pub const TINY_CHUNK_BYTES: u64 = 1 << 10;
+
 /// The most leases that a worker holds, counting those whose results wait to be pulled.
 pub const MAX_LEASES: usize = 64;
 
@@ -52,7 +55,7 @@ pub enum Message {
         memory_bytes: u64,
         /// The chunks that it still has from earlier links.
         cached: Vec<Hash>,
-        /// How many pieces it takes before it has answered the first.
+        /// How many pieces it takes before it has answered the first. Those of tiny jobs may count for less.
         max_pieces: u8,
         /// Peers with the same one share a host or a LAN.
         affinity: Option<String>,
@@ -108,11 +111,11 @@ pub enum Message {
 }
 
 impl Message {
-    /// Whether it goes on the bulk lane. A small result's `Done` does, so that its chunk cannot overtake it.
+    /// Whether it goes on the bulk lane. A small result's `Done` takes its chunk's lane, so that it is not overtaken.
     pub fn is_bulk(&self) -> bool {
         match self {
-            Self::Chunk(_) => true,
-            Self::Done { result, .. } => result.len_bytes <= SMALL_RESULT_BYTES,
+            Self::Chunk(bytes) => bytes.len() as u64 > TINY_CHUNK_BYTES,
+            Self::Done { result, .. } => (TINY_CHUNK_BYTES + 1..=SMALL_RESULT_BYTES).contains(&result.len_bytes),
             _ => false,
         }
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     ArrayRef, MatmulTask, Needs, OutputKind, ShaderTask, SwarmError,
-    limits::{MAX_PIECE_WINDOW_BYTES, MAX_WGSL_BYTES},
+    limits::{MAX_PIECE_WINDOW_BYTES, MAX_TILE_WINDOW_BYTES, MAX_WGSL_BYTES},
 };
 
 /// A job's work, numbered in *units*. A piece is a range of them.
@@ -74,12 +74,14 @@ impl Task {
 
     /// The longest piece at the start of `wanted` that a device meeting [`Task::needs`] can run: one unit at least.
     pub fn fit(&self, wanted: Range<u64>) -> Range<u64> {
-        let last_end = match &self.work {
-            Work::Shader(_) => wanted.end,
-            Work::Matmul(matmul) => wanted.end.min((wanted.start + 1).next_multiple_of(matmul.bands())),
+        let (last_end, usual_bytes) = match &self.work {
+            Work::Shader(_) => (wanted.end, MAX_PIECE_WINDOW_BYTES),
+            Work::Matmul(matmul) => {
+                (wanted.end.min((wanted.start + 1).next_multiple_of(matmul.bands())), MAX_TILE_WINDOW_BYTES)
+            }
         };
         // A workgroup of a 2D or 3D grid spans many rows, so even one may need more than the usual bound.
-        let allowed_bytes = MAX_PIECE_WINDOW_BYTES.max(self.widest_window_bytes(wanted.start..wanted.start + 1));
+        let allowed_bytes = usual_bytes.max(self.widest_window_bytes(wanted.start..wanted.start + 1));
         let (mut fitting, mut most) = (wanted.start + 1, last_end);
         if self.widest_window_bytes(wanted.start..most) <= allowed_bytes {
             return wanted.start..most;

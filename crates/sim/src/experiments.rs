@@ -143,6 +143,11 @@ pub fn churn(seed: u64, has_cheats: bool) -> usize {
     for _ in 0..2 {
         world.join(PeerSpec::new(gflops.max(100.0)));
     }
+    // Liars that keep changing keys can outrun a very slow trusted device. The job must end once they stop.
+    if has_cheats && !world.run_jobs_for(Duration::from_secs(3600)) {
+        println!("seed {seed}: a job had not ended after an hour, so the liars stop");
+        world.lies_left = 0;
+    }
     world.finish();
 
     for &job in &jobs {

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tabswarm_core::{Coordinator, CoordinatorOptions, Event, LinkKind, RunId, WorkerEvent, WorkerView};
-use tabswarm_protocol::{ChunkRef, JobId, Message, PeerId, PieceError, SwarmError};
+use tabswarm_protocol::{ChunkRef, JobId, Message, PeerId, PieceError, SwarmError, message::TINY_CHUNK_BYTES};
 
 use crate::{
     JobSpec, Outcome, PeerSpec,
@@ -277,7 +277,9 @@ impl World {
                 assert!(message.is_within_bounds(), "a message is out of bounds: {message:?}");
                 message.is_bulk().then_some(100.0)
             }
-            Packet::Chunk(chunk) => Some(f64::from(chunk.len_bytes)),
+            Packet::Chunk(chunk) => {
+                (u64::from(chunk.len_bytes) > TINY_CHUNK_BYTES).then_some(f64::from(chunk.len_bytes))
+            }
             Packet::Close => None,
         };
         let mut sent_at = self.now;

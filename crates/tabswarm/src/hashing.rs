@@ -1,9 +1,9 @@
 //! Turning bytes into hashed chunks without stalling the thread.
 
 use bytes::Bytes;
-use tabswarm_data::ChunkStore;
+use tabswarm_data::{ChunkStore, steps};
 use tabswarm_platform::breathe;
-use tabswarm_protocol::{ArrayRef, ChunkRef, limits::CHUNK_BYTES};
+use tabswarm_protocol::{ArrayRef, ChunkRef, SwarmError, limits::CHUNK_BYTES};
 
 /// Peers hold whole chunks, so a stored array has about this many for its shares to be cut finely.
 const FINE_CHUNKS: usize = 256;
@@ -31,14 +31,15 @@ impl Hashed {
     }
 
     /// One after the other, in the same chunks, so that whoever holds a part holds that much of the whole.
-    pub async fn joined(parts: &[&Self]) -> Self {
-        let bytes = parts.iter().map(|part| &part.bytes[..]).collect::<Vec<_>>().concat().into();
+    pub async fn joined(parts: &[&Self]) -> Result<Self, SwarmError> {
+        let bytes: Vec<_> = parts.iter().map(|part| &part.bytes).collect();
+        let bytes = steps::joined(&bytes, "the joined array", &breathe).await?.into();
         let chunks: Vec<_> = parts.iter().flat_map(|part| &part.array.chunks).copied().collect();
-        if chunks.len() > MOST_JOINED_CHUNKS {
+        Ok(if chunks.len() > MOST_JOINED_CHUNKS {
             Self::fine(bytes).await
         } else {
             Self { array: ArrayRef::whole(chunks), bytes }
-        }
+        })
     }
 
     /// Whether `bytes` is this very buffer, and so needs no hashing.

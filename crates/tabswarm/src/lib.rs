@@ -34,7 +34,7 @@ pub use cpu::add_product_on_cpu;
 pub use data_parallel::{DataParallel, Update};
 pub use job::{Job, JobEvent, JobOptions, JobResult};
 pub use output::{Array, Element, Number, Output, Outputs};
-pub use run::{CheckPiece, Kernel, MakePart, Matrix, Operand, PieceOutputs, Run};
+pub use run::{CheckPiece, Kernel, LateBytes, MakePart, Matrix, Operand, PieceOutputs, Run};
 pub use stats::{Activity, PeerStats, SwarmStats};
 pub use swarm::{Swarm, SwarmOptions};
 pub use tabswarm_core::{

@@ -7,7 +7,7 @@ use serde::Serialize;
 use tabswarm_kernel::Form;
 use tabswarm_protocol::Scalar;
 
-use crate::StoredArray;
+use crate::{StoredArray, run::copy_of};
 
 /// By WGSL variable name. A matrix product has one, `"product"`.
 pub type Outputs = BTreeMap<String, Output>;
@@ -32,7 +32,7 @@ pub struct Array {
 impl Array {
     /// Copies `values`.
     pub fn new<T: Number>(values: &[T]) -> Self {
-        Self { element: T::ELEMENT, bytes: Bytes::copy_from_slice(bytemuck::cast_slice(values)) }
+        Self { element: T::ELEMENT, bytes: copy_of(values) }
     }
 
     /// Its bytes, read as `T`.

@@ -7,7 +7,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, Shared};
 use tabswarm_core::{Verify, VerifyMode};
 use tabswarm_data::Tolerance;
 use tabswarm_kernel::{Bind, Data, Extent, Output, Reflection, Shader, Start};
@@ -17,6 +17,9 @@ use crate::{JobOptions, Outputs, StoredArray};
 
 /// Makes a range of a split input's elements. It must give the same bytes each time. An error fails the job.
 pub type MakePart = Arc<dyn Fn(Range<u64>) -> BoxFuture<'static, Result<Bytes, SwarmError>> + Send + Sync>;
+
+/// An input that is not at hand at the call. The job waits for it, and an error fails the job.
+pub type LateBytes = Shared<BoxFuture<'static, Result<Bytes, SwarmError>>>;
 
 /// Accepts or rejects a piece before it is merged. An error fails the job.
 pub type CheckPiece = Arc<dyn Fn(PieceOutputs) -> BoxFuture<'static, Result<bool, SwarmError>> + Send + Sync>;
@@ -33,6 +36,8 @@ pub struct Run {
     pub part_makers: BTreeMap<String, MakePart>,
     /// Each takes the place of the bytes of the binding with its name. The job waits until they have been made.
     pub stored: BTreeMap<String, StoredArray>,
+    /// Each takes the place of the bytes of the binding with its name.
+    pub late: BTreeMap<String, LateBytes>,
     /// The outputs that stay in the swarm.
     pub kept: BTreeSet<String>,
     pub verify: VerifyMode,
@@ -57,6 +62,7 @@ impl Run {
             bindings: BTreeMap::new(),
             part_makers: BTreeMap::new(),
             stored: BTreeMap::new(),
+            late: BTreeMap::new(),
             kept: BTreeSet::new(),
             verify: mode,
             audit_rate: rate,
@@ -170,10 +176,17 @@ impl Matrix {
 
 /// A factor of a matrix product.
 #[derive(Debug, Clone)]
+#[non_exhaustive]
 pub enum Operand {
     Given(Matrix),
     /// Row-major f32, with its rows and columns. Peers that hold it are not sent it again.
     Stored(StoredArray, [u32; 2]),
+    /// A [`Matrix`] whose bytes come later.
+    Late {
+        bytes: LateBytes,
+        shape: [u32; 2],
+        is_f16: bool,
+    },
 }
 
 impl From<Matrix> for Operand {
@@ -182,6 +195,6 @@ impl From<Matrix> for Operand {
     }
 }
 
-fn copy_of<T: bytemuck::Pod>(values: &[T]) -> Bytes {
+pub(crate) fn copy_of<T: bytemuck::Pod>(values: &[T]) -> Bytes {
     Bytes::copy_from_slice(bytemuck::cast_slice(values))
 }

@@ -16,8 +16,8 @@ use tabswarm_net::Fingerprint;
 use tabswarm_protocol::{ErrorCode, JobId, PeerId, SwarmError};
 
 use crate::{
-    Job, JobOptions, Kernel, Listener, Matrix, Operand, Run, StoredArray, SwarmStats,
-    host::{self, Command, Request, Submission},
+    Job, JobOptions, Kernel, LateBytes, Listener, Matrix, Operand, Run, StoredArray, SwarmStats,
+    host::{self, Arrival, Command, Request, Submission},
     launch::launch,
     lock,
     store::Store,
@@ -174,28 +174,32 @@ impl Swarm {
     }
 
     pub fn run(&self, mut run: Run) -> Job {
-        let (stored, kept) = (std::mem::take(&mut run.stored), run.kept.clone());
-        self.submit(run.options.clone(), Ok(Request::Shader(Box::new(run))), stored, kept)
+        let (stored, late, kept) = (std::mem::take(&mut run.stored), std::mem::take(&mut run.late), run.kept.clone());
+        self.submit(run.options.clone(), Ok(Request::Shader(Box::new(run))), stored, late, kept)
     }
 
     /// Multiplies `a` by `b`. Every tile from a volunteer is checked by Freivalds' test. Without a GPU here, the CPU
     /// takes this machine's share.
     pub fn matmul(&self, a: impl Into<Operand>, b: impl Into<Operand>, options: JobOptions) -> Job {
-        let mut stored = Vec::new();
+        let (mut stored, mut late) = (Vec::new(), Vec::new());
         let [a, b] = [("A", a.into()), ("B", b.into())].map(|(name, operand)| match operand {
             Operand::Given(matrix) => matrix,
             Operand::Stored(array, shape) => {
                 stored.push((name.to_owned(), array));
                 Matrix::new(&[], shape)
             }
+            Operand::Late { bytes, shape, is_f16 } => {
+                late.push((name.to_owned(), bytes));
+                Matrix { is_f16, ..Matrix::new(&[], shape) }
+            }
         });
-        self.submit(options, Ok(Request::Matmul(a, b)), stored, BTreeSet::new())
+        self.submit(options, Ok(Request::Matmul(a, b)), stored, late, BTreeSet::new())
     }
 
     /// A job that has failed with `error`, for a front end that found fault with its arguments. Others can come after
     /// it, or bind what it would have `kept`.
     pub fn failed_job(&self, error: SwarmError, kept: BTreeSet<String>) -> Job {
-        self.submit(JobOptions::default(), Err(error), [], kept)
+        self.submit(JobOptions::default(), Err(error), [], [], kept)
     }
 
     /// Saves the checkpoints, fails the unfinished jobs with `Closed` and ends the links.
@@ -215,11 +219,14 @@ impl Swarm {
         options: JobOptions,
         request: Result<Request, SwarmError>,
         stored: impl IntoIterator<Item = (String, StoredArray)>,
+        late: impl IntoIterator<Item = (String, LateBytes)>,
         kept: BTreeSet<String>,
     ) -> Job {
-        let take =
-            |(name, array): (String, StoredArray)| array.take_for(self).map_ok(|contents| (name, contents)).boxed();
-        let arrays = stored.into_iter().map(take).collect();
+        let take = |(name, array): (String, StoredArray)| {
+            array.take_for(self).map_ok(|contents| (name, Arrival::Stored(contents))).boxed()
+        };
+        let expect = |(name, bytes): (String, LateBytes)| bytes.map_ok(|bytes| (name, Arrival::Late(bytes))).boxed();
+        let arrays = stored.into_iter().map(take).chain(late.into_iter().map(expect)).collect();
         let kept = kept.into_iter().map(|name| (name, StoredArray::pending(self))).collect();
         // The lock is held over the send, so that ids reach the driver in order from any thread.
         let mut state = lock(&self.state);

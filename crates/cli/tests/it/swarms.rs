@@ -3,6 +3,7 @@
 use std::net::TcpListener;
 
 use tabswarm::store::{FolderStore, checkpoint};
+use tabswarm_server::{Config, Server};
 
 use crate::*;
 
@@ -75,4 +76,56 @@ fn a_lan_server_is_discovered_and_trusted_by_the_fingerprint_in_its_link() {
     let _volunteer = project.start(&format!("volunteer {link} --max-devices 1"));
     assert!(volunteered_items(&last(&coordinator.expect_exit(0), "done")["report"]) > 0);
     project.assert_steps(4096, 10);
+}
+
+#[test]
+fn a_volunteer_keeps_to_its_list_of_kernels_and_its_limits() {
+    let project = Project::new();
+    project.steps_job(1 << 16, 10, "");
+    let ours = project.run("run job.toml --check")[0]["runs"][0]["kernel"].as_str().unwrap().to_owned();
+    let other = tabswarm::Hash::of(b"another kernel");
+    let run_with = |flags: &str| {
+        let mut coordinator = project.start("run job.toml --port 0 --peers 1 --no-local --fresh");
+        (project.start(&format!("volunteer {} --max-devices 1 {flags}", coordinator.join_url())), coordinator)
+    };
+
+    // The whole output would not fit in this memory.
+    let (_volunteer, coordinator) = run_with(&format!("--kernels {other},{ours} --memory-limit 200kB"));
+    assert_eq!(volunteered_items(&last(&coordinator.expect_exit(0), "done")["report"]), 1 << 16);
+    project.assert_steps(1 << 16, 10);
+
+    let (_volunteer, mut coordinator) = run_with(&format!("--kernels {other}"));
+    assert!(coordinator.wait_for("error")["message"].as_str().unwrap().contains(&format!("ask it to list {ours}")));
+
+    let (mut volunteer, _coordinator) = run_with("--data-limit 100");
+    while volunteer.wait_for("state")["state"] != "paused" {}
+}
+
+#[test]
+fn a_guarded_server_needs_its_token_and_fingerprint_and_a_trusted_peer_stands_in_for_a_gpu() {
+    let project = Project::new();
+    project.steps_job(4096, 10, "");
+    let (token, state_dir) = (Some("a-secret".to_owned()), Some(project.path("server")));
+    let config = Config { port: 0, self_signed: true, token, state_dir, ..Config::default() };
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let server = runtime.block_on(Server::start(config)).unwrap();
+    let run = format!("run job.toml --server {} --peers 1 --no-local --fresh", server.url());
+    let pinned = format!("{run} --fingerprint {}", server.certificate().unwrap());
+    project.assert_fails(&format!("{run} --token a-secret"), 4, &["certificate"]);
+    project.assert_fails(&pinned, 5, &["token"]);
+
+    let allowed = format!("{pinned} --token a-secret");
+    let mut coordinator = project.start(&allowed);
+    let mut volunteer = project.start(&format!("volunteer {} --max-devices 1", coordinator.join_url()));
+    let id = volunteer.wait_for("started")["id"].as_str().unwrap().to_owned();
+    coordinator.expect_exit(0);
+    project.assert_steps(4096, 10);
+
+    #[cfg(target_os = "linux")]
+    {
+        let events = without_gpu(project.command(&format!("{allowed} --trusted {id}"))).expect_exit(0);
+        assert_eq!(last(&events, "done")["report"]["verification"]["verdict"], "exact");
+        assert_eq!(project.run("devices --backend vulkan")[0]["devices"][0]["backend"], "vulkan");
+        project.assert_fails("devices --backend metal", 3, &["that backend has none"]);
+    }
 }

@@ -10,6 +10,8 @@ use crate::peer::Peer;
 /// A peer holds two pieces, so that one arrives while the other runs. It gets more, up to the number that it asks
 /// for, while they add up to less than this and a few round trips.
 const SHORT_BACKLOG: Duration = Duration::from_millis(300);
+/// This many pieces of tiny jobs count as one, on a peer whose latest pieces each took less than that time.
+const TINY_PIECES: (usize, Duration) = (8, Duration::from_millis(10));
 /// Leases kept free of new work, so that a peer whose results pile up can still give second opinions.
 const LEASES_FOR_REVIEWS: usize = 16;
 /// How many jobs of one priority take turns. Later ones wait, so that a long queue yields results as it goes.
@@ -81,7 +83,13 @@ impl Coordinator {
             let job = queue.jobs.get_mut(job)?;
             Some((job.last_turn, job.id, job.offer(&self.cx, peer)?))
         });
-        let Some((_, job, offer)) = offers.take(JOBS_IN_TURN).min_by_key(|&(last_turn, ..)| last_turn) else {
+        let mut offers = offers.take(JOBS_IN_TURN);
+        // No job can be ahead of one that has had no turn, so the others need not be asked.
+        let next = offers.next().and_then(|first| match first {
+            (0, ..) => Some(first),
+            _ => [first].into_iter().chain(offers).min_by_key(|&(last_turn, ..)| last_turn),
+        });
+        let Some((_, job, offer)) = next else {
             return false;
         };
         queue.passed_over[priority] = 0;
@@ -96,7 +104,10 @@ impl Coordinator {
 }
 
 fn has_room(peer: &Peer) -> bool {
-    let depth = peer.running().count();
+    let (as_one, most_service) = TINY_PIECES;
+    let is_quick = peer.recent_service.is_some_and(|service| service < most_service);
+    let tiny = peer.running().filter(|lease| lease.is_tiny && is_quick).count();
+    let depth = peer.running().count() - tiny + tiny / as_one;
     let is_short = || peer.backlog() < SHORT_BACKLOG + 4 * peer.round_trip.unwrap_or_default();
     peer.is_present() && peer.leases.len() < MAX_LEASES && depth < peer.max_pieces && (depth < 2 || is_short())
 }

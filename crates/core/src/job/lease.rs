@@ -18,6 +18,7 @@ use crate::{
     Action, PieceKind, PieceOutcome, PieceRecord, ShareStatus, SplitSource, Strategy, Ticket,
     context::Context,
     peer::{Lease, milliseconds, seconds},
+    plan::is_tiny,
     ranges::len,
 };
 
@@ -57,6 +58,7 @@ impl Job {
             () if share.speed.is_settled => PATIENCE,
             () => FIRST_PATIENCE,
         };
+        let input_bytes = (part_bytes(&self.plan, units.clone(), |_| true), self.costs.whole_bytes);
         let entry = Lease {
             job: self.id,
             piece: number,
@@ -64,7 +66,8 @@ impl Job {
             expected,
             patience: Some((base + 4 * wait) * (1 << trouble.missed_deadlines.min(10))),
             since: cx.now,
-            input_bytes: (part_bytes(&self.plan, units.clone(), |_| true), self.costs.whole_bytes),
+            input_bytes,
+            is_tiny: is_tiny(&self.plan.task) && input_bytes.0 + input_bytes.1 <= SMALL_RESULT_BYTES,
         };
         let mut attempt = Attempt::new(lease, id, peer.is_trusted, Some(kind), cx.now, State::Running);
         attempt.due_at = cx.now + wait;

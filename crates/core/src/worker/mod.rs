@@ -18,10 +18,7 @@ use self::{
     cache::{Cache, total_bytes},
     tasks::Tasks,
 };
-use crate::peer::milliseconds;
-
-/// Jobs this small spend their time on the round trip to the GPU, so all that a worker holds go there in one submit.
-const TINY_JOB_UNITS: u64 = 4;
+use crate::{peer::milliseconds, plan::is_tiny};
 
 #[derive(Debug)]
 pub struct Worker {
@@ -234,7 +231,7 @@ impl Worker {
                 _ => Some(PieceError::Cancelled),
             };
             let result_bytes: u64 = self.results.values().map(|(_, result)| result.len_bytes).sum();
-            let are_all_tiny = self.running.iter().chain([piece]).all(|each| each.run.task.units() <= TINY_JOB_UNITS);
+            let are_all_tiny = self.running.iter().chain([piece]).all(|each| is_tiny(&each.run.task));
             let has_room = (self.running.len() < self.options.max_runs || are_all_tiny)
                 && self.results.len() < self.options.max_results
                 && result_bytes <= self.options.memory_bytes;

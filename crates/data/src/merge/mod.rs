@@ -3,12 +3,13 @@
 mod plain;
 mod records;
 mod reduction;
+mod saved;
 
-use std::{ops::Range, sync::Arc};
+use std::{borrow::Cow, ops::Range, sync::Arc};
 
-use serde::{Deserialize, Serialize};
-use tabswarm_protocol::{ErrorCode, OutputKind, SwarmError};
+use tabswarm_protocol::{OutputKind, SwarmError};
 
+pub(crate) use self::saved::misfit;
 use self::{plain::Plain, records::Records, reduction::Reduction};
 use crate::{Outputs, delta::Malformed};
 
@@ -40,7 +41,7 @@ pub struct Merger {
     accumulators: Vec<Accumulator>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 enum Accumulator {
     Plain(Plain),
     Reduction(Reduction),
@@ -51,15 +52,18 @@ impl Merger {
     /// With more, reading a reduction would get slow.
     pub const MOST_LOTS: Lot = 1024;
 
-    pub fn new(outputs: Arc<Outputs>) -> Result<Self, SwarmError> {
-        let accumulators = outputs.list.iter().map(|output| {
-            Ok(match output.spec.kind {
-                OutputKind::Plain { .. } | OutputKind::Texture(_) => Accumulator::Plain(Plain::new(output)?),
+    pub async fn new(outputs: Arc<Outputs>, pause: &impl AsyncFn()) -> Result<Self, SwarmError> {
+        let mut accumulators = Vec::new();
+        for output in &outputs.list {
+            accumulators.push(match output.spec.kind {
+                OutputKind::Plain { .. } | OutputKind::Texture(_) => {
+                    Accumulator::Plain(Plain::new(output, pause).await?)
+                }
                 OutputKind::Reduce { op, scalar } => Accumulator::Reduction(Reduction::new(op, scalar)),
                 OutputKind::Append { .. } => Accumulator::Records(Records::default()),
-            })
-        });
-        Ok(Self { accumulators: accumulators.collect::<Result<_, SwarmError>>()?, outputs })
+            });
+        }
+        Ok(Self { accumulators, outputs })
     }
 
     /// How many lots fit in memory at once.
@@ -100,50 +104,22 @@ impl Merger {
     }
 
     /// The merge so far of the output numbered `index`.
-    pub fn read(&self, index: usize) -> Vec<u8> {
+    pub fn read(&self, index: usize) -> Cow<'_, [u8]> {
         let output = &self.outputs.list[index];
         match &self.accumulators[index] {
-            Accumulator::Plain(plain) => plain.contents.clone(),
-            Accumulator::Reduction(reduction) => reduction.read(output),
-            Accumulator::Records(records) => records.read(output),
+            Accumulator::Plain(plain) => Cow::Borrowed(&plain.contents),
+            Accumulator::Reduction(reduction) => reduction.read(output).into(),
+            Accumulator::Records(records) => records.read(output).into(),
         }
     }
 
-    /// Every output, without the copy that [`Merger::read`] makes.
+    /// Every output.
     pub fn finish(mut self) -> Vec<Vec<u8>> {
         let count = self.accumulators.len();
         let take = |index| match &mut self.accumulators[index] {
             Accumulator::Plain(plain) => std::mem::take(&mut plain.contents),
-            _ => self.read(index),
+            _ => self.read(index).into_owned(),
         };
         (0..count).map(take).collect()
     }
-
-    /// Appends the state to `bytes`. The format is part of a checkpoint's, and changes with its version.
-    pub fn save(&self, bytes: Vec<u8>) -> Vec<u8> {
-        postcard::to_extend(&self.accumulators, bytes).expect("accumulators have known lengths")
-    }
-
-    /// Takes over the state that a merger of the same outputs saved.
-    pub fn restore(&mut self, saved: &[u8]) -> Result<(), SwarmError> {
-        let fits = |((saved, fresh), output): ((&Accumulator, &Accumulator), _)| match (saved, fresh) {
-            (Accumulator::Plain(plain), Accumulator::Plain(_)) => plain.fits(output),
-            (Accumulator::Reduction(reduction), Accumulator::Reduction(_)) => reduction.fits(output),
-            (Accumulator::Records(records), Accumulator::Records(_)) => records.fits(output),
-            _ => false,
-        };
-        self.accumulators = postcard::from_bytes::<Vec<Accumulator>>(saved)
-            .ok()
-            .filter(|saved| saved.len() == self.accumulators.len())
-            .filter(|saved| saved.iter().zip(&self.accumulators).zip(&self.outputs.list).all(fits))
-            .ok_or_else(misfit)?;
-        Ok(())
-    }
-}
-
-pub(crate) fn misfit() -> SwarmError {
-    SwarmError::new(
-        ErrorCode::InvalidCheckpoint,
-        "the saved outputs do not fit this job; delete the checkpoint to start afresh",
-    )
 }

@@ -9,31 +9,35 @@ use tabswarm_protocol::{ErrorCode, SwarmError};
 use super::{Lot, MergeError};
 use crate::{
     outputs::{Output, Section},
-    try_zeroed,
+    steps,
 };
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub(super) struct Plain {
-    #[serde(with = "serde_bytes")]
     pub contents: Vec<u8>,
+    pub writers: Writers,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct Writers {
     /// Several lots may hold one word, if they agree on it.
     lots: BTreeMap<Lot, RoaringBitmap>,
     written: RoaringBitmap,
 }
 
 impl Plain {
-    pub fn new(output: &Output) -> Result<Self, SwarmError> {
+    pub async fn new(output: &Output, pause: &impl AsyncFn()) -> Result<Self, SwarmError> {
         let what = format!("the output `{}`", output.name);
         if output.words() > u32::MAX.into() {
             let message =
                 format!("{what} has {} words, and the most is {}; run it as smaller jobs", output.words(), u32::MAX);
             return Err(SwarmError::new(ErrorCode::LimitExceeded, message));
         }
-        let mut contents = try_zeroed(output.spec.len_bytes, &what)?;
-        if let Some(initial) = &output.plan.initial {
-            contents.copy_from_slice(initial);
-        }
-        Ok(Self { contents, lots: BTreeMap::new(), written: RoaringBitmap::new() })
+        let contents = match &output.plan.initial {
+            Some(initial) => steps::joined(&[initial], &what, pause).await?,
+            None => steps::zeroed(output.spec.len_bytes, &what, pause).await?,
+        };
+        Ok(Self { contents, writers: Writers::default() })
     }
 
     pub fn find_conflict(&self, output: &Output, section: &Section<'_>) -> Result<(), MergeError> {
@@ -43,8 +47,9 @@ impl Plain {
                 let new = &run.bytes[(u64::from(word) - run.first_word) as usize * word_bytes..][..word_bytes];
                 *new != self.contents[word as usize * word_bytes..][..word_bytes]
             };
-            if let Some(word) = self.written.range(narrow(section.words_of(&run))).find(differs) {
-                let lots = self.lots.iter().filter(|(_, words)| words.contains(word)).map(|(&lot, _)| lot).collect();
+            if let Some(word) = self.writers.written.range(narrow(section.words_of(&run))).find(differs) {
+                let lots =
+                    self.writers.lots.iter().filter(|(_, words)| words.contains(word)).map(|(&lot, _)| lot).collect();
                 let message = format!(
                     "two pieces wrote different values to byte {} of `{}`, so the result depends on their order; \
                      give each item its own elements, or use an atomic with a `merge`",
@@ -64,26 +69,28 @@ impl Plain {
             self.contents[run.first_word as usize * output.word_bytes()..][..run.bytes.len()]
                 .copy_from_slice(run.bytes);
         }
-        self.written |= &words;
-        *self.lots.entry(lot).or_default() |= words;
+        self.writers.written |= &words;
+        *self.writers.lots.entry(lot).or_default() |= words;
     }
 
     pub fn drop_lot(&mut self, output: &Output, lot: Lot) {
-        let Some(words) = self.lots.remove(&lot) else { return };
-        self.written = self.lots.values().union();
+        let Some(words) = self.writers.lots.remove(&lot) else { return };
+        self.writers.written = self.writers.lots.values().union();
         let word_bytes = output.word_bytes();
-        for word in words - &self.written {
-            let at = word as usize * word_bytes..(word as usize + 1) * word_bytes;
+        let mut freed = (words - &self.writers.written).into_iter();
+        while let Some(run) = freed.next_range() {
+            let at = *run.start() as usize * word_bytes..(*run.end() as usize + 1) * word_bytes;
             match &output.plan.initial {
                 Some(initial) => self.contents[at.clone()].copy_from_slice(&initial[at]),
                 None => self.contents[at].fill(0),
             }
         }
     }
+}
 
-    pub fn fits(&self, output: &Output) -> bool {
-        let is_inside = |words: &RoaringBitmap| words.max().is_none_or(|last| u64::from(last) < output.words());
-        self.contents.len() as u64 == output.spec.len_bytes && self.lots.values().all(is_inside)
+impl Writers {
+    pub fn fit(&self, output: &Output) -> bool {
+        self.lots.values().all(|words| words.max().is_none_or(|last| u64::from(last) < output.words()))
     }
 }
 

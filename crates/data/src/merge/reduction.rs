@@ -9,7 +9,7 @@ use super::Lot;
 use crate::{
     lanes::word,
     outputs::{Output, Section},
-    try_zeroed,
+    steps::try_zeroed,
 };
 
 /// Values are held in 64 bits: integers extended by their sign, and floats as f64 so that long sums stay accurate.

@@ -14,6 +14,13 @@ use tabswarm_protocol::{Binding, Grid, OutputKind, OutputSpec, Role, ShaderTask}
 
 const PLAIN: OutputKind = OutputKind::Plain { word_bytes: 4 };
 
+/// Runs work that is done in steps.
+fn at_once<T>(work: impl Future<Output = T>) -> T {
+    futures::executor::block_on(work)
+}
+
+async fn no_pause() {}
+
 fn seeded() -> Config {
     Config { cases: 128, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }

@@ -2,10 +2,10 @@ use proptest::{collection::vec, prelude::*, sample::select};
 use tabswarm_data::{MergeError, Merger, OutputPlan, SortKey, delta::Pristine};
 use tabswarm_protocol::{ErrorCode, OutputKind, ReduceOp, Scalar};
 
-use crate::{PLAIN, appended, changes, one_output, records, values, written};
+use crate::{PLAIN, appended, at_once, changes, no_pause, one_output, records, values, written};
 
 fn merger(kind: OutputKind, words: usize, plan: OutputPlan) -> Merger {
-    Merger::new(one_output(kind, words, None, plan)).unwrap()
+    at_once(Merger::new(one_output(kind, words, None, plan), &no_pause)).unwrap()
 }
 
 proptest! {
@@ -26,7 +26,7 @@ proptest! {
             first.merge(lot, 0..1, &changes(Pristine::Bytes(bytemuck::cast_slice(&initial)), &after(1 << lot))).unwrap();
         }
         let mut resumed = merger(PLAIN, words.len(), plan);
-        resumed.restore(&first.save(Vec::new())).unwrap();
+        at_once(resumed.restore(&first.saved().concat(), &no_pause)).unwrap();
         prop_assert_eq!(values::<u32>(&resumed.read(0)), after(15));
         resumed.drop_lot(dropped);
         prop_assert_eq!(values::<u32>(&resumed.finish()[0]), after(15 & !(1 << dropped)));
@@ -78,7 +78,7 @@ proptest! {
     #[test]
     fn no_result_writes_outside_its_window(section in vec(0..6u8, 0..24)) {
         let outputs = one_output(PLAIN, 8, Some(4), OutputPlan::default());
-        let mut merger = Merger::new(outputs.clone()).unwrap();
+        let mut merger = at_once(Merger::new(outputs.clone(), &no_pause)).unwrap();
         let result = [&(section.len() as u32).to_le_bytes()[..], &section].concat();
         let is_merged = merger.merge(0, 2..5, &result).is_ok();
         let contents = merger.read(0);
@@ -118,8 +118,23 @@ fn a_float_sum_keeps_small_pieces_that_f32_would_lose() {
 
 #[test]
 fn the_state_of_another_job_is_refused() {
-    let saved = merger(PLAIN, 3, OutputPlan::default()).save(Vec::new());
+    let saved = merger(PLAIN, 3, OutputPlan::default()).saved().concat();
     for mut other in [merger(PLAIN, 4, OutputPlan::default()), merger(appended(), 4, OutputPlan::default())] {
-        assert_eq!(other.restore(&saved).unwrap_err().code, ErrorCode::InvalidCheckpoint);
+        assert_eq!(at_once(other.restore(&saved, &no_pause)).unwrap_err().code, ErrorCode::InvalidCheckpoint);
+    }
+}
+
+#[test]
+fn reductions_and_records_are_saved_with_their_lots() {
+    let sum = OutputKind::Reduce { op: ReduceOp::Sum, scalar: Scalar::U32 };
+    for (kind, pieces, kept) in [
+        (sum, [written(&[5u32]), written(&[7u32])], vec![7, 0]),
+        (appended(), [records(&[(5, 0.0)]), records(&[(7, 0.0)])], vec![7, 0]),
+    ] {
+        let [mut first, mut resumed] = [(); 2].map(|()| merger(kind.clone(), 2, OutputPlan::default()));
+        (0..).zip(&pieces).for_each(|(lot, piece)| first.merge(lot, 0..1, piece).unwrap());
+        at_once(resumed.restore(&first.saved().concat(), &no_pause)).unwrap();
+        resumed.drop_lot(0);
+        assert_eq!(values::<u32>(&resumed.read(0)), kept);
     }
 }

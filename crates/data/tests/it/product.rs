@@ -64,7 +64,7 @@ fn errors_that_cancel_in_a_plain_sum_are_caught() {
 fn a_wide_product_is_assembled_from_its_panels() {
     let task = MatmulTask { m: 2, k: 2, n: 40_000, is_f16: false };
     let b: Vec<f32> = (0..80_000).map(|index| index as f32).collect();
-    let (mut panels, mut product) = (vec![0; 320_000], Product::new(task).unwrap());
+    let (mut panels, mut product) = (vec![0; 320_000], crate::at_once(Product::new(task, &crate::no_pause)).unwrap());
     assert_eq!(task.units(), 3);
     for unit in 0..3 {
         let tile = task.tile(unit..unit + 1);

@@ -9,7 +9,7 @@ mod target;
 pub use target::adapters;
 #[cfg(not(target_arch = "wasm32"))]
 pub use target::adapters_on;
-pub(crate) use target::{Poller, best_adapter, compile, copy_mapped};
+pub(crate) use target::{Baton, Poller, best_adapter, compile, copy_mapped};
 
 /// A GPU that can be opened.
 #[derive(Debug, Clone)]

@@ -96,6 +96,15 @@ pub(crate) fn copy_mapped(view: &wgpu::BufferView, into: &mut [u8]) {
     into.copy_from_slice(view);
 }
 
+/// A process lends each of its GPUs once, so it has nobody to take turns with.
+pub(crate) struct Baton;
+
+impl Baton {
+    pub async fn take() -> Self {
+        Self
+    }
+}
+
 /// Native wgpu runs its callbacks only when polled. This thread polls while there is something to wait for.
 pub(crate) struct Poller(Option<(mpsc::Sender<wgpu::SubmissionIndex>, thread::JoinHandle<()>)>);
 

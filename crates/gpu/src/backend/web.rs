@@ -3,9 +3,10 @@
 //! wgpu can neither leave a limit out of a request nor create a pipeline asynchronously. Both are done by standing in
 //! for one browser method for the length of one synchronous call, which no other script can observe.
 
-use std::{cell::RefCell, rc::Rc};
+use std::{cell::RefCell, rc::Rc, time::Duration};
 
 use js_sys::{Array, Function, Object, Promise, Proxy, Reflect};
+use tabswarm_platform::{IfHeld, TabLock, timeout};
 use tabswarm_protocol::SwarmError;
 use wasm_bindgen::{JsCast, JsValue, closure::Closure};
 use wasm_bindgen_futures::JsFuture;
@@ -110,6 +111,24 @@ pub(crate) async fn compile(device: wgpu::Device, source: PipelineSource) -> Res
 /// Straight from the browser's mapping: dereferencing the view would copy it twice.
 pub(crate) fn copy_mapped(view: &wgpu::BufferView, into: &mut [u8]) {
     view.as_uint8array().copy_to(into);
+}
+
+/// The right to submit, which the throttled tabs of one browser pass among themselves.
+pub(crate) struct Baton {
+    _lock: Option<TabLock>,
+}
+
+impl Baton {
+    pub async fn take() -> Self {
+        /// Enough for a dozen tabs' submits. A holder that takes longer is probably frozen.
+        const PATIENCE: Duration = Duration::from_millis(500);
+        let request = |if_held| TabLock::request("gpu", if_held);
+        let granted = match timeout(PATIENCE, request(IfHeld::Wait)).await {
+            Some(granted) => granted,
+            None => request(IfHeld::Steal).await,
+        };
+        Self { _lock: granted.unwrap_or_default() }
+    }
 }
 
 /// The browser polls by itself.

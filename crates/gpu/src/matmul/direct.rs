@@ -50,7 +50,9 @@ let k = k0 + (step * {k_lanes}u + z) * 4u;\n"
 /// its own place, so one barrier a fold is enough.
 fn sum_over_lanes(plan: &Plan, k_lanes: u32) -> String {
     let across = plan.tiling.lanes()[1];
-    let mut code = format!("for (var half = {}u; half > 0u; half /= 2u) {{\nif z / half == 1u {{\n", k_lanes / 2);
+    let is_far =
+        if plan.tiling.uses_subgroups() { format!("half * {across}u >= subgroup_size") } else { "half > 0u".into() };
+    let mut code = format!("var half = {}u;\nfor (; {is_far}; half /= 2u) {{\nif z / half == 1u {{\n", k_lanes / 2);
     for (sum, (i, j)) in plan.accumulators().enumerate() {
         emit!(code, "partial[{sum}][t] = c{i}_{j};");
     }
@@ -59,5 +61,11 @@ fn sum_over_lanes(plan: &Plan, k_lanes: u32) -> String {
         emit!(code, "c{i}_{j} += partial[{sum}][t + half * {across}u];");
     }
     emit!(code, "}}\n}}");
+    if plan.tiling.uses_subgroups() {
+        emit!(code, "for (; half > 0u; half /= 2u) {{");
+        plan.accumulators()
+            .for_each(|(i, j)| emit!(code, "c{i}_{j} += subgroupShuffleXor(c{i}_{j}, half * {across}u);"));
+        emit!(code, "}}");
+    }
     code
 }

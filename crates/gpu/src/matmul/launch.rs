@@ -44,7 +44,7 @@ impl Launch {
             Ok(Some((compile(SUM_WGSL.into(), &[Uniform, READ, WRITE]).await?, partials)))
         };
         let (kernel, sum, parameters, product, finished) = futures::try_join!(
-            compile(plan.wgsl(), &[Uniform, READ, READ, WRITE, WRITE]),
+            compile(plan.wgsl(cfg!(target_arch = "wasm32")), &[Uniform, READ, READ, WRITE, WRITE]),
             sum,
             run.buffer(size_of_val(&plan.parameters(0)) as u64),
             run.buffer(product_bytes),

@@ -53,7 +53,8 @@ pub(super) enum Method {
     /// Both operands pass through workgroup memory, `k_step` at a time.
     Staged { k_step: u32, is_double_buffered: bool, copies_blocks: bool },
     /// Invocations read the operands themselves, and `k_lanes` of them share each sum. For thin shapes, and for CPUs.
-    Direct { k_lanes: u32 },
+    /// With `uses_subgroups`, lanes of one subgroup add up their sums by shuffles, without barriers.
+    Direct { k_lanes: u32, uses_subgroups: bool },
 }
 
 const fn staged(tile: [u32; 2], registers: [u32; 2], k_step: u32, copies_blocks: bool) -> Tiling {
@@ -61,7 +62,7 @@ const fn staged(tile: [u32; 2], registers: [u32; 2], k_step: u32, copies_blocks:
 }
 
 const fn direct(tile: [u32; 2], registers: [u32; 2], k_lanes: u32) -> Tiling {
-    Tiling { tile, registers, method: Method::Direct { k_lanes } }
+    Tiling { tile, registers, method: Method::Direct { k_lanes, uses_subgroups: false } }
 }
 
 const DOUBLE_BUFFERED: Method = Method::Staged { k_step: 8, is_double_buffered: true, copies_blocks: false };
@@ -97,15 +98,25 @@ impl Tiling {
     }
 
     pub(super) fn invocations(&self) -> u32 {
-        let k_lanes = if let Method::Direct { k_lanes } = self.method { k_lanes } else { 1 };
+        let k_lanes = if let Method::Direct { k_lanes, .. } = self.method { k_lanes } else { 1 };
         self.lanes()[0] * self.lanes()[1] * k_lanes
+    }
+
+    /// The same with subgroups, if it has a use for them.
+    pub(super) fn with_subgroups(self) -> Option<Self> {
+        let Method::Direct { k_lanes: k_lanes @ 2.., .. } = self.method else { return None };
+        Some(Self { method: Method::Direct { k_lanes, uses_subgroups: true }, ..self })
+    }
+
+    pub(super) fn uses_subgroups(&self) -> bool {
+        matches!(self.method, Method::Direct { uses_subgroups: true, .. })
     }
 
     /// How far along k a workgroup moves in one turn of its loop.
     pub(super) fn k_step(&self) -> u32 {
         match self.method {
             Method::Staged { k_step, .. } => k_step,
-            Method::Direct { k_lanes } => 4 * k_lanes,
+            Method::Direct { k_lanes, .. } => 4 * k_lanes,
         }
     }
 
@@ -114,8 +125,8 @@ impl Tiling {
             Method::Staged { k_step, is_double_buffered, .. } => {
                 (self.tile[0] + 4 + self.tile[1]) * k_step * 4 * (1 + u32::from(is_double_buffered))
             }
-            Method::Direct { k_lanes: 1 } => 0,
-            Method::Direct { k_lanes } => self.tile[0] * self.tile[1] * k_lanes * 4,
+            Method::Direct { k_lanes: 1, .. } => 0,
+            Method::Direct { k_lanes, .. } => self.tile[0] * self.tile[1] * k_lanes * 4,
         }
     }
 }
@@ -217,10 +228,11 @@ pub fn candidates(shape: Shape, device: &DeviceInfo) -> Vec<Plan> {
     }
     timed.sort_by(by_time);
     let slowest = timed[0].0 * MODEL_ERROR;
-    timed
-        .into_iter()
-        .take_while(|(seconds, _)| *seconds <= slowest)
-        .take(MAX_CANDIDATES)
-        .map(|(_, plan)| plan)
-        .collect()
+    // WGSL does not promise that a subgroup's invocations are neighbours. So a plan that counts on it never comes first,
+    // and is used only once its trial has shown that they are.
+    let with_twin = |(_, plan): (f64, Plan)| {
+        let twin = plan.tiling.with_subgroups().filter(|_| device.features.subgroups);
+        [plan].into_iter().chain(twin.map(|tiling| Plan { tiling, ..plan }))
+    };
+    timed.into_iter().take_while(|(seconds, _)| *seconds <= slowest).flat_map(with_twin).take(MAX_CANDIDATES).collect()
 }

@@ -51,7 +51,8 @@ async fn assert_right(gpu: &Rc<Gpu>, plan: Plan) {
 fn every_tiling_is_exact_on_a_ragged_shape_in_slices() {
     block_on(async {
         let gpu = open(false).await;
-        for (tiling, _) in FAMILY {
+        let twins = FAMILY.iter().filter_map(|(tiling, _)| tiling.with_subgroups()).filter(|_| gpu.features.subgroups);
+        for tiling in FAMILY.map(|(tiling, _)| tiling).into_iter().chain(twins) {
             let shape = Shape {
                 m: tiling.tile[0] + 3,
                 k: tiling.k_step().max(32) * 2 + 5,
@@ -94,7 +95,7 @@ fn a_search_replaces_the_guess_with_a_plan_that_it_timed_and_checked() {
 fn a_trial_fails_a_tiling_that_computes_wrongly() {
     block_on(async {
         // Six lanes cannot be folded in halves, so this one drops part of each sum.
-        let broken = Tiling { method: plan::Method::Direct { k_lanes: 6 }, ..FAMILY[12].0 };
+        let broken = Tiling { method: plan::Method::Direct { k_lanes: 6, uses_subgroups: false }, ..FAMILY[12].0 };
         let plan = Plan::new(Shape { m: 8, k: 24, n: 4, is_f16: false }, broken, 1);
         let Err(PieceError::Device(error)) = search::trial(&open(true).await, plan).await else { panic!("it passed") };
         assert!(error.message.contains("computes wrongly"), "{error}");
@@ -106,17 +107,19 @@ proptest! {
     fn the_candidates_of_any_piece_fit_default_limits(
         sides in [0.0..24.0f64, 0.0..24.0, 0.0..24.0],
         gflops in 20.0..1e5,
+        subgroups: bool,
     ) {
         let [m, k, n] = sides.map(|bits| bits.exp2() as u32);
         let matmul = MatmulTask { m, k, n, is_f16: false };
         let task = Task { work: tabswarm_protocol::Work::Matmul(matmul), arrays: vec![], needs: Default::default() };
         let tile = matmul.tile(task.fit(0..task.units()));
         let shape = Shape { m: tile.height() as u32, k, n: tile.width() as u32, is_f16: false };
-        let (features, limits) = (Features::default(), Limits::WEBGPU_DEFAULT);
+        let (features, limits) = (Features { subgroups, f16: false }, Limits::WEBGPU_DEFAULT);
         let device = DeviceInfo { adapter: "".into(), vendor: "".into(), is_software: false, gflops, features, limits };
         let plans = candidates(shape, &device);
-        prop_assert!(!plans.is_empty());
+        prop_assert!(!plans[0].tiling.uses_subgroups());
         for plan in plans {
+            prop_assert!(subgroups || !plan.tiling.uses_subgroups());
             prop_assert!(shape.product_bytes() * u64::from(plan.slices()) <= limits.storage_binding_bytes);
             prop_assert!(plan.slices() == 1 || plan.sum_workgroups() <= 65_535);
             prop_assert!(plan.slice_k % plan.tiling.k_step() == 0 && plan.slice_k <= 8192);

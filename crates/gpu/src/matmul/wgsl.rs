@@ -22,9 +22,11 @@ macro_rules! emit {
 pub(super) use emit;
 
 impl Plan {
-    pub fn wgsl(&self) -> String {
+    /// A browser needs a directive for subgroups, which native wgpu refuses.
+    pub fn wgsl(&self, is_for_browser: bool) -> String {
         let (shape, tiling) = (self.shape, self.tiling);
-        let mut code = String::from(include_str!("parameters.wgsl"));
+        let directive = if tiling.uses_subgroups() && is_for_browser { "enable subgroups;\n" } else { "" };
+        let mut code = [directive, include_str!("parameters.wgsl")].concat();
         let b_line = if self.reads_b_along_k() { shape.k } else { shape.n };
         operand(&mut code, "a", 1, shape.k % 4 == 0, shape.is_f16);
         operand(&mut code, "b", 2, b_line % 4 == 0, shape.is_f16);
@@ -34,15 +36,16 @@ impl Plan {
             Method::Staged { k_step, is_double_buffered, copies_blocks } => {
                 staged::Kernel { plan: self, k_step, is_double_buffered, copies_blocks }.source()
             }
-            Method::Direct { k_lanes } => direct::source(self, k_lanes),
+            Method::Direct { k_lanes, .. } => direct::source(self, k_lanes),
         };
         let ([tile_rows, tile_columns], invocations) = (tiling.tile, tiling.invocations());
+        let more = if tiling.uses_subgroups() { ", @builtin(subgroup_size) subgroup_size: u32" } else { "" };
         emit!(
             code,
             "@group(0) @binding(4) var<storage, read_write> finished: atomic<u32>;
 {globals}
 @compute @workgroup_size({invocations})
-fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) t: u32) {{
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) t: u32{more}) {{
 let slice = (p.first_workgroup + group.x) / p.tiles;
 let tile = (p.first_workgroup + group.x) % p.tiles;
 let row0 = tile / p.tiles_across * {tile_rows}u;

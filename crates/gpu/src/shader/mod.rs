@@ -75,7 +75,10 @@ pub(crate) async fn run(
         let before = match slot.resource {
             Resource::Written(Contents::Fill(bits)) => Pristine::Fill(bits),
             Resource::Written(contents) => {
-                joined = inputs.get(contents).map(ArrayData::joined).unwrap_or_default();
+                joined = match inputs.get(contents) {
+                    Some(initial) => initial.joined_in_steps(&breathe).await,
+                    None => Bytes::new(),
+                };
                 Pristine::Bytes(&joined)
             }
             _ => Pristine::Fill(0),

@@ -24,7 +24,7 @@ use crate::{
 pub(crate) const HOSTED_STATUS_BYTES: u64 = 256;
 
 /// One of the task's bindings, as a device sees it.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Slot {
     pub name: String,
     pub resource: Resource,
@@ -40,7 +40,7 @@ pub struct Slot {
     pub(crate) is_wide: bool,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Resource {
     Uniform(Contents),
     ReadOnly(Contents),
@@ -60,7 +60,7 @@ pub enum Resource {
 }
 
 /// What a buffer holds when a piece starts.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Contents {
     /// These bits in every word.
     Fill(u32),
@@ -70,6 +70,7 @@ pub enum Contents {
     Part(usize),
 }
 
+#[derive(Clone, PartialEq)]
 pub(crate) struct Layout {
     /// In the order of the task's bindings.
     pub slots: Vec<Slot>,

@@ -241,7 +241,7 @@ impl Task {
         let mut traffic = self.link.traffic.get();
         traffic.received_bytes += frame.len() as u64;
         self.link.traffic.set(traffic);
-        step(self.link.session.borrow_mut().handle_frame(frame))?;
+        step(self.link.session.borrow_mut().handle_packet(frame))?;
         loop {
             let received = step(self.link.session.borrow_mut().poll_received(now()))?;
             match received {
@@ -284,7 +284,7 @@ impl Task {
         let Some(route) = self.route else { return };
         let mut traffic = self.link.traffic.get();
         let now = now();
-        while let Some((lane, frame)) = self.link.session.borrow_mut().poll_frame(now) {
+        while let Some((lane, frame)) = self.link.session.borrow_mut().poll_packet(now) {
             traffic.sent_bytes += frame.len() as u64;
             match (route, &self.direct, self.address) {
                 (Route::Direct, Some(direct), _) => direct.send(lane, frame),

@@ -11,9 +11,6 @@ use crate::{
     limits::MAX_MESSAGE_BYTES,
 };
 
-/// Credit goes back in steps of at least this, so that small messages are not each answered.
-const GRANT_BYTES: usize = 64 * 1024;
-
 /// No credit is granted while more than this waits to be taken.
 const MAX_BACKLOG_BYTES: usize = MAX_MESSAGE_BYTES;
 
@@ -31,6 +28,8 @@ pub struct Inbox {
     partial: Vec<u8>,
     missing_bytes: usize,
     ungranted_bytes: usize,
+    /// The part of that which the sender has asked for.
+    asked_bytes: usize,
     backlog_bytes: usize,
 }
 
@@ -46,6 +45,7 @@ impl Inbox {
             partial: Vec::new(),
             missing_bytes: 0,
             ungranted_bytes: 0,
+            asked_bytes: 0,
             backlog_bytes: 0,
         }
     }
@@ -72,10 +72,18 @@ impl Inbox {
     }
 
     /// Adds a data frame, and gives the message that it completes.
-    pub fn assemble(&mut self, payload: Bytes, remaining_bytes: usize) -> Result<Option<Bytes>, SwarmError> {
+    pub fn assemble(
+        &mut self,
+        payload: Bytes,
+        remaining_bytes: usize,
+        asks_credit: bool,
+    ) -> Result<Option<Bytes>, SwarmError> {
         self.ungranted_bytes += payload.len() + FRAME_COST_BYTES;
         if self.ungranted_bytes > window_bytes(self.lane) {
             return Err(violation("more data than it had credit for"));
+        }
+        if asks_credit {
+            self.asked_bytes = self.ungranted_bytes;
         }
         let is_first = self.missing_bytes == 0;
         if !is_first && payload.len() + remaining_bytes != self.missing_bytes {
@@ -101,8 +109,10 @@ impl Inbox {
     }
 
     pub fn grant(&mut self) -> Option<Body> {
-        (self.ungranted_bytes >= GRANT_BYTES && self.backlog_bytes <= MAX_BACKLOG_BYTES)
-            .then(|| Body::Credit { lane: self.lane, bytes: std::mem::take(&mut self.ungranted_bytes) as u32 })
+        (self.asked_bytes > 0 && self.backlog_bytes <= MAX_BACKLOG_BYTES).then(|| {
+            self.ungranted_bytes -= self.asked_bytes;
+            Body::Credit { lane: self.lane, bytes: std::mem::take(&mut self.asked_bytes) as u32 }
+        })
     }
 
     /// Notes that every frame before `sequence` has been sent.

@@ -3,6 +3,7 @@
 //! A data channel neither pushes back nor reports a failed send, so the session does both jobs: it sends only under
 //! credit that the receiver has granted, and numbers its frames.
 
+mod bundle;
 mod inbox;
 mod outbox;
 
@@ -10,7 +11,7 @@ use std::{collections::VecDeque, time::Duration};
 
 use bytes::Bytes;
 
-use self::{inbox::Inbox, outbox::Outbox};
+use self::{bundle::Bundle, inbox::Inbox, outbox::Outbox};
 use crate::{
     ErrorCode, PeerId, SwarmError,
     frame::{Body, Farewell, Frame, Lane, MAX_PAYLOAD_BYTES},
@@ -37,7 +38,7 @@ const FRAME_COST_BYTES: usize = 64;
 /// The rest are dropped, which keeps one volunteer from flooding another through the coordinator.
 const SIGNAL_BYTES_PER_TICK: usize = 256 * 1024;
 
-/// The credit that a lane starts with, and so the most bytes in flight. For bulk it allows 40 MB/s at 100 ms round trip.
+/// The credit that a lane starts with, and so the most bytes in flight. For bulk it allows 35 MB/s at 100 ms round trip.
 /// Together the lanes stay under Chromium's send buffer of 16 MiB and the relay's window.
 pub const fn window_bytes(lane: Lane) -> usize {
     match lane {
@@ -69,6 +70,8 @@ pub struct Session {
     inboxes: [Inbox; 2],
     outboxes: [Outbox; 2],
     next_sequences: [u32; 2],
+    /// A frame that did not fit the last packet.
+    left_over: Option<Frame>,
     signals: VecDeque<Body>,
     sent_signal_bytes: usize,
     received_signal_bytes: usize,
@@ -90,6 +93,7 @@ impl Default for Session {
             inboxes: Lane::ALL.map(Inbox::new),
             outboxes: Lane::ALL.map(Outbox::new),
             next_sequences: [0; 2],
+            left_over: None,
             signals: VecDeque::new(),
             sent_signal_bytes: 0,
             received_signal_bytes: 0,
@@ -146,10 +150,12 @@ impl Session {
         self.outboxes.iter().map(Outbox::queued_bytes).sum()
     }
 
-    /// Takes a frame from any route. Follow it with [`poll_received`](Self::poll_received). Any error ends the link.
-    pub fn handle_frame(&mut self, frame: Bytes) -> Result<(), SwarmError> {
-        let frame = Frame::decode(frame)?;
-        self.inboxes[frame.body.lane() as usize].hold(frame)
+    /// Takes a packet from any route. Follow it with [`poll_received`](Self::poll_received). Any error ends the link.
+    pub fn handle_packet(&mut self, packet: Bytes) -> Result<(), SwarmError> {
+        bundle::unpack(packet, |frame| {
+            let frame = Frame::decode(frame)?;
+            self.inboxes[frame.body.lane() as usize].hold(frame)
+        })
     }
 
     /// Call it every [`TICK`]. An error means that the other side is gone, or that a frame was lost.
@@ -173,8 +179,9 @@ impl Session {
     pub fn poll_received(&mut self, now: Duration) -> Result<Option<Received>, SwarmError> {
         while let Some(body) = self.inboxes.iter_mut().rev().find_map(Inbox::next_in_order) {
             match body {
-                Body::Data { lane, remaining_bytes, payload } => {
-                    if let Some(message) = self.inboxes[lane as usize].assemble(payload, remaining_bytes as usize)? {
+                Body::Data { lane, remaining_bytes, payload, asks_credit } => {
+                    let inbox = &mut self.inboxes[lane as usize];
+                    if let Some(message) = inbox.assemble(payload, remaining_bytes as usize, asks_credit)? {
                         return Ok(Some(Received::Message(lane, message)));
                     }
                 }
@@ -191,13 +198,31 @@ impl Session {
         Ok(None)
     }
 
-    /// The next frame to send, and the lane to send it on.
-    pub fn poll_frame(&mut self, now: Duration) -> Option<(Lane, Bytes)> {
-        let body = self.next_body(now)?;
-        let lane = body.lane();
-        let sequence = self.next_sequences[lane as usize];
-        self.next_sequences[lane as usize] = sequence.wrapping_add(1);
-        Some((lane, Frame { sequence, body }.encode()))
+    /// The next packet to send, and the lane to send it on.
+    pub fn poll_packet(&mut self, now: Duration) -> Option<(Lane, Bytes)> {
+        let first = self.next_frame(now)?;
+        let lane = first.body.lane();
+        let mut bundle = Bundle::default();
+        if !bundle.has_room_for(&first) {
+            return Some((lane, first.encode()));
+        }
+        bundle.push(&first);
+        while let Some(frame) = self.next_frame(now) {
+            if frame.body.lane() != lane || !bundle.has_room_for(&frame) {
+                self.left_over = Some(frame);
+                break;
+            }
+            bundle.push(&frame);
+        }
+        Some((lane, bundle.into_packet()))
+    }
+
+    fn next_frame(&mut self, now: Duration) -> Option<Frame> {
+        self.left_over.take().or_else(|| {
+            let body = self.next_body(now)?;
+            let next = &mut self.next_sequences[body.lane() as usize];
+            Some(Frame { sequence: std::mem::replace(next, next.wrapping_add(1)), body })
+        })
     }
 
     fn next_body(&mut self, now: Duration) -> Option<Body> {

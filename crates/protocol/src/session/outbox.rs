@@ -13,6 +13,11 @@ use crate::{
 /// The least that may be in flight: enough frames that credit for one returns while the next is on its way.
 const MIN_PACE_BYTES: usize = 192 * 1024;
 
+/// Credit is asked for this many times in each pace's worth of data. An answer costs a browser as much as a full frame.
+///
+/// The pace at most halves before all asked credit is back, so what was not asked for can never fill it.
+const ASKS_PER_PACE: usize = 6;
+
 /// How long frames may wait in buffers on the way. The lanes share those, so this is what bulk adds to control's delay.
 const MAX_QUEUE_DELAY: Duration = Duration::from_millis(250);
 
@@ -25,6 +30,8 @@ pub struct Outbox {
     /// The cost of each frame whose credit has not come back, and when it left.
     in_flight: VecDeque<(usize, Duration)>,
     in_flight_bytes: usize,
+    /// The part of that which was sent since credit was last asked for.
+    unasked_bytes: usize,
     /// The part of the window worth using. On a slow path the whole window would be many seconds of queue.
     pace_bytes: usize,
     least_round_trip: Duration,
@@ -38,6 +45,7 @@ impl Outbox {
             queued_bytes: 0,
             in_flight: VecDeque::new(),
             in_flight_bytes: 0,
+            unasked_bytes: 0,
             pace_bytes: MIN_PACE_BYTES,
             least_round_trip: Duration::MAX,
         }
@@ -83,7 +91,9 @@ impl Outbox {
         self.queued_bytes -= payload_bytes as u64;
         self.in_flight.push_back((cost, now));
         self.in_flight_bytes += cost;
-        Some(Body::Data { lane: self.lane, remaining_bytes, payload })
+        let asks_credit = self.unasked_bytes + cost >= self.pace_bytes / ASKS_PER_PACE;
+        self.unasked_bytes = if asks_credit { 0 } else { self.unasked_bytes + cost };
+        Some(Body::Data { lane: self.lane, remaining_bytes, payload, asks_credit })
     }
 
     /// Credit comes back for whole frames, oldest first.

@@ -32,7 +32,12 @@ fn plausible_frame() -> impl Strategy<Value = Bytes> {
         |(sequence, kind, lane, number, size)| {
             let payload = vec![0; MAX_PAYLOAD_BYTES.min(size as usize)].into();
             let body = match kind {
-                0 => Body::Data { lane, remaining_bytes: number % MAX_MESSAGE_BYTES as u32, payload },
+                0 => Body::Data {
+                    lane,
+                    remaining_bytes: number % MAX_MESSAGE_BYTES as u32,
+                    payload,
+                    asks_credit: number % 3 == 0,
+                },
                 1 => Body::Credit { lane, bytes: number },
                 _ => Body::Heartbeat { bulk_sequence: number },
             };
@@ -68,6 +73,11 @@ proptest! {
     }
 
     #[test]
+    fn damaged_bundles_are_safe(bytes in damaged(fixture::of_kind("bundle"))) {
+        check_session([bytes.into()].into_iter());
+    }
+
+    #[test]
     fn any_run_of_frames_is_safe(frames in vec(plausible_frame(), 1..8)) {
         check_session(frames.into_iter());
     }
@@ -86,7 +96,8 @@ fn a_huge_length_anywhere_in_a_message_allocates_little() {
 fn sizes_past_the_limits_are_refused() {
     let data = |remaining_bytes: usize, payload_bytes: usize| {
         let (remaining_bytes, payload) = (remaining_bytes as u32, vec![0; payload_bytes].into());
-        Frame { sequence: 0, body: Body::Data { lane: Lane::Bulk, remaining_bytes, payload } }.encode()
+        Frame { sequence: 0, body: Body::Data { lane: Lane::Bulk, remaining_bytes, payload, asks_credit: false } }
+            .encode()
     };
     assert!(data(0, MAX_PAYLOAD_BYTES).len() == MAX_FRAME_BYTES && Frame::decode(data(0, MAX_PAYLOAD_BYTES)).is_ok());
     assert!(Frame::decode(data(0, MAX_PAYLOAD_BYTES + 1)).is_err());

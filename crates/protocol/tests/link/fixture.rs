@@ -1,10 +1,13 @@
 //! The stored bytes of protocol 1. If this test fails, the protocol has changed and needs a new version.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use tabswarm_protocol::{
     ErrorCode, Hash, Message, PeerId, SwarmError,
     frame::{Body, Farewell, Frame, Lane},
     handshake::{Setup, Signal, transcript},
+    session::{Received, Session},
 };
 
 use crate::messages::examples;
@@ -38,13 +41,37 @@ fn assert_stored<T: PartialEq + std::fmt::Debug>(
 }
 
 #[test]
+fn small_messages_share_a_packet_that_keeps_its_encoding() {
+    let messages = vec![Bytes::from_static(b"ab"), Bytes::from_static(b"c")];
+    let encode = |messages: &Vec<Bytes>| {
+        let mut session = Session::default();
+        messages.iter().for_each(|message| session.send(Lane::Bulk, message.clone()).unwrap());
+        // A heartbeat goes first.
+        std::iter::from_fn(|| session.poll_packet(Duration::ZERO)).nth(1).unwrap().1.into()
+    };
+    let decode = |packet: Vec<u8>| {
+        let mut session = Session::default();
+        session.handle_packet(packet.into()).ok()?;
+        let next = || match session.poll_received(Duration::ZERO).unwrap()? {
+            Received::Message(Lane::Bulk, message) => Some(message),
+            other => panic!("{other:?}"),
+        };
+        Some(std::iter::from_fn(next).collect())
+    };
+    assert_stored("bundle", &[messages], encode, decode);
+}
+
+#[test]
 fn frames_keep_their_encoding() {
     let bodies = Lane::ALL.into_iter().flat_map(|lane| {
-        let data = Body::Data { lane, remaining_bytes: 70_000, payload: Bytes::from_static(b"abc") };
+        let data =
+            Body::Data { lane, remaining_bytes: 70_000, payload: Bytes::from_static(b"abc"), asks_credit: false };
         [data, Body::Credit { lane, bytes: 65_536 }]
     });
     let bodies = bodies.chain([Body::Heartbeat { bulk_sequence: 9 }, Body::Close(farewell())]);
     let bodies = bodies.chain([Body::Signal { peer: PeerId([1; 32]), payload: Bytes::from_static(b"AA") }]);
+    let asking = |lane| Body::Data { lane, remaining_bytes: 0, payload: Bytes::from_static(b"a"), asks_credit: true };
+    let bodies = bodies.chain(Lane::ALL.map(asking));
     let frames: Vec<_> = bodies.zip(0..).map(|(body, sequence)| Frame { sequence, body }).collect();
     assert_stored("frame", &frames, |frame| frame.encode().into(), |bytes| Frame::decode(bytes.into()).ok());
 }

@@ -61,8 +61,8 @@ pub fn check_session(frames: impl Iterator<Item = Bytes>) {
             if count < 8 {
                 session.send(Lane::ALL[count % 2], Bytes::from_static(&PAYLOAD))?;
             }
-            while session.poll_frame(now).is_some() {}
-            session.handle_frame(frame)?;
+            while session.poll_packet(now).is_some() {}
+            session.handle_packet(frame)?;
             while let Some(received) = session.poll_received(now)? {
                 assert!(!matches!(received, Received::Message(_, message) if message.len() > MAX_MESSAGE_BYTES));
             }

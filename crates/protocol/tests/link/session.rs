@@ -18,11 +18,11 @@ const NOW: Duration = Duration::ZERO;
 static ZEROS: [u8; MAX_MESSAGE_BYTES] = [0; _];
 
 fn frames(session: &mut Session, now: Duration) -> Vec<Bytes> {
-    std::iter::from_fn(|| session.poll_frame(now)).map(|(_, frame)| frame).collect()
+    std::iter::from_fn(|| session.poll_packet(now)).map(|(_, frame)| frame).collect()
 }
 
 fn deliver(session: &mut Session, frame: Bytes, now: Duration) -> Result<Vec<Received>, SwarmError> {
-    session.handle_frame(frame)?;
+    session.handle_packet(frame)?;
     std::iter::from_fn(|| session.poll_received(now).transpose()).collect()
 }
 
@@ -191,6 +191,7 @@ fn a_peer_that_breaks_the_rules_is_stopped() {
     let data = |remaining_bytes, size| Body::Data {
         lane: Lane::Bulk,
         remaining_bytes,
+        asks_credit: false,
         payload: Bytes::from_static(&ZEROS[..size]),
     };
     let from = |first: u32, bodies: Vec<Body>| bodies.into_iter().zip(first..).collect::<Vec<_>>();

@@ -68,7 +68,7 @@ impl Swarm {
     ) -> Result<StoredArray, SwarmError> {
         let peers = self.choose(peers)?;
         let parts = self.take_alike(arrays).await?;
-        let hashed = Hashed::joined(&parts.iter().map(|part| &part.hashed).collect::<Vec<_>>()).await;
+        let hashed = Hashed::joined(&parts.iter().map(|part| &part.hashed).collect::<Vec<_>>()).await?;
         let makers = parts.iter().flat_map(|part| &part.makers).copied().collect();
         self.place(Contents::new(parts[0].element, hashed, makers), peers).await
     }

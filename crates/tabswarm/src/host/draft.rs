@@ -6,6 +6,7 @@ use bytes::Bytes;
 use tabswarm_core::{Check, Strategy, Verify};
 use tabswarm_data::{Merger, Outputs, Product, TileCheck, Tolerance};
 use tabswarm_kernel::{Bind, Data, Form, Output, Request, Start, Supply, prepare};
+use tabswarm_platform::breathe;
 use tabswarm_protocol::{ErrorCode, MatmulTask, Needs, SwarmError, Work};
 
 use super::results::{MatmulResults, Results, ShaderResults};
@@ -47,7 +48,7 @@ pub struct PartMaker {
 /// The part makers go by the index of their split.
 pub type Drafted = (Draft, Results, BTreeMap<usize, PartMaker>);
 
-pub fn shader(run: Run) -> Result<Drafted, SwarmError> {
+pub async fn shader(run: Run) -> Result<Drafted, SwarmError> {
     check_options(&run)?;
     let mut fingerprint = blake3::Hasher::new_derive_key("tabswarm 1 shader job");
     let is_checkpointed = run.options.checkpoint.is_some();
@@ -96,8 +97,8 @@ pub fn shader(run: Run) -> Result<Drafted, SwarmError> {
     let is_exact = plans.iter().all(|plan| plan.tolerance.is_none());
     let outputs = Arc::new(Outputs::new(&task, plans));
     let verify = Verify { mode: run.verify, rate: run.audit_rate, check: run.check.as_ref().map(|_| Check::User) };
-    let results =
-        ShaderResults { grid: task.grid, merger: Merger::new(outputs.clone())?, outputs, forms, check: run.check };
+    let merger = Merger::new(outputs.clone(), &breathe).await?;
+    let results = ShaderResults { grid: task.grid, merger, outputs, forms, check: run.check };
     let draft = Draft {
         work: Work::Shader(task),
         needs: prepared.needs,
@@ -110,7 +111,7 @@ pub fn shader(run: Run) -> Result<Drafted, SwarmError> {
     Ok((draft, Results::Shader(results), makers))
 }
 
-pub fn matmul(a: Matrix, b: Matrix) -> Result<Drafted, SwarmError> {
+pub async fn matmul(a: Matrix, b: Matrix) -> Result<Drafted, SwarmError> {
     let mismatch = |message: String| Err(SwarmError::new(ErrorCode::ShapeMismatch, message));
     if a.is_f16 != b.is_f16 {
         return Err(invalid("one matrix is f16 and the other f32; convert one of them"));
@@ -140,7 +141,7 @@ pub fn matmul(a: Matrix, b: Matrix) -> Result<Drafted, SwarmError> {
 
     let mut fingerprint = blake3::Hasher::new_derive_key("tabswarm 1 matmul job");
     fingerprint.update([m, k, n].map(u32::to_le_bytes).as_flattened());
-    let results = MatmulResults { task, product: Product::new(task)?, check: Rc::default() };
+    let results = MatmulResults { task, product: Product::new(task, &breathe).await?, check: Rc::default() };
     let draft = Draft {
         work: Work::Matmul(task),
         needs: Needs::default(),

@@ -1,7 +1,8 @@
-//! Holding a job back until the stored arrays that it binds have been made.
+//! Holding a job back until the stored arrays that it binds have been made, and its late inputs have come.
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use bytes::Bytes;
 use futures::{
     FutureExt,
     channel::oneshot,
@@ -15,10 +16,15 @@ use tabswarm_protocol::{ErrorCode, JobId, SwarmError};
 use super::{Host, Input, Request};
 use crate::{Element, JobOptions, array::Contents, invalid, job::Ending};
 
-/// The stored arrays of a job, by the name of the binding or operand.
-pub type Arrays = BTreeMap<String, Arc<Contents>>;
+/// What a job has waited for, by the name of the binding or operand.
+pub type Arrays = BTreeMap<String, Arrival>;
 
-type ComingArray = BoxFuture<'static, Result<(String, Arc<Contents>), SwarmError>>;
+pub enum Arrival {
+    Stored(Arc<Contents>),
+    Late(Bytes),
+}
+
+type ComingArray = BoxFuture<'static, Result<(String, Arrival), SwarmError>>;
 
 /// A job as a handle sends it.
 pub struct Submission {
@@ -38,7 +44,7 @@ pub(super) struct GatedJob {
 }
 
 impl Host {
-    pub(super) fn receive(&mut self, job: JobId, Submission { options, request, arrays, ending }: Submission) {
+    pub(super) async fn receive(&mut self, job: JobId, Submission { options, request, arrays, ending }: Submission) {
         let request = match request.and_then(|request| self.check_room(job, &options).map(|()| request)) {
             Ok(request) => request,
             Err(error) => return self.refuse(job, ending, error),
@@ -52,7 +58,7 @@ impl Host {
         let (limit, (passing, passed)) = (options.timeout, oneshot::channel());
         self.gated.insert(job, GatedJob { options, request, ending, passed: passed.shared(), _passing: passing });
         if let Some(arrays) = waiting.as_mut().now_or_never() {
-            return self.pass(job, arrays, Default::default());
+            return self.pass(job, arrays, Default::default()).await;
         }
         let (inbox, since) = (self.inbox.clone(), now());
         spawn(async move {
@@ -68,12 +74,25 @@ impl Host {
     }
 
     /// Lets a job go on with its arrays, or fails it.
-    pub(super) fn pass(&mut self, job: JobId, arrays: Result<Arrays, SwarmError>, waited: std::time::Duration) {
+    pub(super) async fn pass(&mut self, job: JobId, arrays: Result<Arrays, SwarmError>, waited: std::time::Duration) {
         let Some(GatedJob { mut options, mut request, ending, .. }) = self.gated.remove(&job) else { return };
         options.timeout = options.timeout.map(|limit| limit.saturating_sub(waited));
         match arrays.and_then(|arrays| request.fill_in(&arrays).map(|()| arrays)) {
-            Ok(arrays) => self.accept(job, options, request, arrays, ending),
+            Ok(arrays) => {
+                let stored = arrays.into_values().filter_map(|arrival| match arrival {
+                    Arrival::Stored(contents) => Some(contents),
+                    Arrival::Late(_) => None,
+                });
+                self.accept(job, options, request, stored.collect(), ending).await;
+            }
             Err(error) => self.refuse(job, ending, error),
+        }
+    }
+
+    /// Fails a job that is waiting here.
+    pub(super) fn turn_away(&mut self, job: JobId, error: SwarmError) {
+        if let Some(GatedJob { ending, .. }) = self.gated.remove(&job) {
+            self.refuse(job, ending, error);
         }
     }
 
@@ -98,24 +117,35 @@ impl Host {
 
 impl Request {
     fn fill_in(&mut self, arrays: &Arrays) -> Result<(), SwarmError> {
-        for (name, contents) in arrays {
-            let bytes = contents.hashed.bytes.clone();
+        for (name, arrival) in arrays {
+            let (bytes, element) = match arrival {
+                Arrival::Stored(contents) => (contents.hashed.bytes.clone(), Some(contents.element)),
+                Arrival::Late(bytes) => (bytes.clone(), None),
+            };
             match self {
-                Self::Matmul(..) if !matches!(contents.element, Element::F32 | Element::F16) => {
-                    return Err(invalid(format!(
-                        "{name} is a stored array of {:?}; a product needs f32 or f16",
-                        contents.element
-                    )));
-                }
                 Self::Matmul(a, b) => {
                     let matrix = if name == "A" { a } else { b };
-                    (matrix.bytes, matrix.is_f16) = (bytes, contents.element == Element::F16);
+                    matrix.bytes = bytes;
+                    matrix.is_f16 = match element {
+                        None => matrix.is_f16,
+                        Some(Element::F32) => false,
+                        Some(Element::F16) => true,
+                        Some(other) => {
+                            return Err(invalid(format!(
+                                "{name} is a stored array of {other:?}; a product needs f32 or f16"
+                            )));
+                        }
+                    };
                 }
                 Self::Shader(run) => match run.bindings.get_mut(name) {
                     Some(Bind::Whole(data) | Bind::Split { data, .. }) => *data = Data::Bytes(bytes),
                     Some(Bind::Output(Output { start, .. })) => *start = Start::Data(Data::Bytes(bytes)),
                     Some(Bind::Texture(Texture { texels, .. })) => *texels = Some(bytes),
-                    _ => return Err(invalid(format!("`{name}` has a stored array, but no binding that takes bytes"))),
+                    _ => {
+                        return Err(invalid(format!(
+                            "`{name}` has a stored or late array, but no binding that takes bytes"
+                        )));
+                    }
                 },
             }
         }

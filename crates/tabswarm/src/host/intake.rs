@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::{StreamExt, channel::mpsc};
 use tabswarm_core::{JobPlan, JobSnapshot, SplitSource};
-use tabswarm_data::{TileCheck, pack_panel, try_zeroed, widen};
+use tabswarm_data::{TileCheck, pack_panel, steps, widen};
 use tabswarm_platform::{breathe, random_bytes, spawn};
 use tabswarm_protocol::{ErrorCode, Hash, JobId, MatmulTask, SwarmError, Task, limits::CHUNK_BYTES};
 
@@ -143,7 +143,7 @@ async fn widened(task: &MatmulTask, matrix: &Bytes) -> Result<Bytes, SwarmError>
     if !task.is_f16 {
         return Ok(matrix.clone());
     }
-    let mut floats = try_zeroed(matrix.len() as u64 * 2, "a matrix")?;
+    let mut floats = steps::zeroed(matrix.len() as u64 * 2, "a matrix", &breathe).await?;
     for (halves, floats) in matrix.chunks(CHUNK_BYTES).zip(floats.chunks_mut(2 * CHUNK_BYTES)) {
         breathe().await;
         widen(halves, floats);
@@ -175,7 +175,7 @@ async fn pack(task: &MatmulTask, b: Bytes) -> Result<Bytes, SwarmError> {
     if task.units() == task.bands() {
         return Ok(b);
     }
-    let mut panels = try_zeroed(b.len() as u64, "B")?;
+    let mut panels = steps::zeroed(b.len() as u64, "B", &breathe).await?;
     for unit in (0..task.units()).step_by(task.bands() as usize) {
         breathe().await;
         pack_panel(task, &b, &task.tile(unit..unit + 1), &mut panels);

@@ -3,25 +3,25 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::Range,
+    sync::Arc,
 };
 
 use bytes::Bytes;
 use futures::future::{LocalBoxFuture, OptionFuture};
 use tabswarm_core::{Event, JobSnapshot, Lot, Report, Ticket};
-use tabswarm_platform::spawn;
+use tabswarm_platform::{breathe, spawn};
 use tabswarm_protocol::{ArrayRef, ErrorCode, JobId, PeerId, SwarmError};
 
 use super::{
     Host, Input, Request,
     draft::{self, PartMaker},
-    gate::Arrays,
     intake::{Admitted, Entry},
     results::{Results, outcome},
     saver::Saver,
 };
 use crate::{
     JobEvent, JobOptions, JobResult,
-    array::check_makers,
+    array::{Contents, check_makers},
     hashing::Hashed,
     job::Ending,
     lock,
@@ -52,18 +52,26 @@ impl ActiveJob {
 }
 
 impl Host {
-    pub(super) fn accept(&mut self, job: JobId, options: JobOptions, request: Request, stored: Arrays, ending: Ending) {
-        let makers = stored.values().flat_map(|contents| &contents.makers).copied().collect();
+    pub(super) async fn accept(
+        &mut self,
+        job: JobId,
+        options: JobOptions,
+        request: Request,
+        stored: Vec<Arc<Contents>>,
+        ending: Ending,
+    ) {
+        let makers = stored.iter().flat_map(|contents| &contents.makers).copied().collect();
         let is_void = check_makers(&makers, &lock(&self.state).convicted);
-        let drafted = is_void.and_then(|()| match request {
-            Request::Shader(run) => draft::shader(*run),
-            Request::Matmul(a, b) => draft::matmul(a, b),
-        });
+        let drafted = match (is_void, request) {
+            (Err(error), _) => Err(error),
+            (Ok(()), Request::Shader(run)) => draft::shader(*run).await,
+            (Ok(()), Request::Matmul(a, b)) => draft::matmul(a, b).await,
+        };
         let (draft, results, part_makers) = match drafted {
             Ok(drafted) => drafted,
             Err(error) => return self.refuse(job, ending, error),
         };
-        let stored = stored.into_values().collect();
+
         self.intake.push(job, Entry { draft, stored, checkpoint: options.checkpoint.clone() });
         self.products += usize::from(matches!(results, Results::Matmul(_)));
         self.mind_cpu();
@@ -82,14 +90,16 @@ impl Host {
     }
 
     /// Hands a job that has passed the intake to the core.
-    pub(super) fn submit(&mut self, job: JobId, admitted: Result<Box<Admitted>, SwarmError>) {
+    pub(super) async fn submit(&mut self, job: JobId, admitted: Result<Box<Admitted>, SwarmError>) {
         let Some(active) = self.jobs.get_mut(&job) else { return };
-        let restored = admitted.and_then(|admitted| {
-            let saved = admitted.checkpoint.as_ref().and_then(|checkpoint| checkpoint.outputs.as_ref());
-            saved.map(|saved| active.results.restore(saved)).transpose()?;
-            Ok(*admitted)
-        });
-        let Admitted { mut plan, arrays, checkpoint } = match restored {
+        let restored = async {
+            let admitted = *admitted?;
+            if let Some(saved) = admitted.checkpoint.as_ref().and_then(|checkpoint| checkpoint.outputs.as_ref()) {
+                active.results.restore(saved).await?;
+            }
+            Ok(admitted)
+        };
+        let Admitted { mut plan, arrays, checkpoint } = match restored.await {
             Ok(admitted) => admitted,
             Err(error) => return self.fail(job, error),
         };
@@ -112,7 +122,7 @@ impl Host {
     }
 
     fn fail(&mut self, job: JobId, error: SwarmError) {
-        let Some(active) = self.jobs.get(&job) else { return self.pass(job, Err(error), Default::default()) };
+        let Some(active) = self.jobs.get(&job) else { return self.turn_away(job, error) };
         self.feed(Event::JobAborted { job, error: error.clone() });
         if active.arrays.is_none() {
             self.end(job, Err(error));
@@ -165,20 +175,29 @@ impl Host {
         });
     }
 
-    pub(super) fn check(&self, ticket: Ticket, job: JobId, units: Range<u64>, result: &ArrayRef) {
+    pub(super) async fn check(&self, ticket: Ticket, job: JobId, units: Range<u64>, result: &ArrayRef) {
         if let Some(active) = self.jobs.get(&job) {
-            self.judge(ticket, active.results.check(units, self.bytes_of(result)));
+            self.judge(ticket, active.results.check(units, self.bytes_of(result).await));
         }
     }
 
-    pub(super) fn compare(&self, ticket: Ticket, job: JobId, units: Range<u64>, [reference, result]: [&ArrayRef; 2]) {
+    pub(super) async fn compare(
+        &self,
+        ticket: Ticket,
+        job: JobId,
+        units: Range<u64>,
+        [reference, result]: [&ArrayRef; 2],
+    ) {
         if let Some(active) = self.jobs.get(&job) {
-            self.judge(ticket, active.results.compare(units, &self.bytes_of(reference), self.bytes_of(result)));
+            self.judge(
+                ticket,
+                active.results.compare(units, self.bytes_of(reference).await, self.bytes_of(result).await),
+            );
         }
     }
 
-    pub(super) fn merge(&mut self, ticket: Ticket, job: JobId, lot: Lot, units: Range<u64>, result: &ArrayRef) {
-        let result = self.bytes_of(result);
+    pub(super) async fn merge(&mut self, ticket: Ticket, job: JobId, lot: Lot, units: Range<u64>, result: &ArrayRef) {
+        let result = self.bytes_of(result).await;
         let Some(active) = self.jobs.get_mut(&job) else { return };
         active.mark_stale();
         let outcome = outcome(active.results.merge(lot, units, &result));
@@ -198,7 +217,8 @@ impl Host {
         }
     }
 
-    pub(super) fn save(&mut self, job: JobId, snapshot: &JobSnapshot) {
+    /// Nothing is merged or undone meanwhile, so the outputs match `snapshot` however long they take to copy.
+    pub(super) async fn save(&mut self, job: JobId, snapshot: &JobSnapshot) {
         let Some(ActiveJob { saver: Some(saver), results, options, fraction, .. }) = self.jobs.get_mut(&job) else {
             return;
         };
@@ -208,7 +228,10 @@ impl Host {
             roster: self.keys.is_lasting().then(|| self.keys.roster.clone()),
             snapshot: snapshot.encode().into(),
         };
-        saver.save(results.save(header.write()));
+        match results.save(header.write()).await {
+            Ok(unsealed) => saver.save(unsealed),
+            Err(error) => self.fail(job, error),
+        }
     }
 
     fn judge(&self, ticket: Ticket, verdict: LocalBoxFuture<'static, Result<bool, SwarmError>>) {
@@ -217,8 +240,11 @@ impl Host {
     }
 
     /// A result whose chunks are not as long as its peer said reads as empty, which is malformed.
-    fn bytes_of(&self, result: &ArrayRef) -> Bytes {
-        self.chunks.resolve(result).map(|data| data.joined()).unwrap_or_default()
+    async fn bytes_of(&self, result: &ArrayRef) -> Bytes {
+        match self.chunks.resolve(result) {
+            Some(data) => data.joined_in_steps(&breathe).await,
+            None => Bytes::new(),
+        }
     }
 
     pub(super) fn count_ended(&self) {

@@ -28,7 +28,7 @@ use tabswarm_net::{Event as LinkEvent, Events, Farewell, Lane, Node, Route};
 use tabswarm_platform::{breathe, now, sleep};
 use tabswarm_protocol::{ChunkRef, ErrorCode, JobId, Message, PeerId, SwarmError};
 
-pub use self::gate::Submission;
+pub use self::gate::{Arrival, Submission};
 use self::{
     gate::{Arrays, GatedJob},
     intake::{Admitted, Intake},
@@ -165,11 +165,14 @@ impl Host {
             };
             select! {
                 command = sources.commands.next() => match command {
-                    Some(Command::Close { reply }) => return (closed(), Some(reply)),
-                    Some(command) => self.handle_command(command).await,
+                    Some(command) => {
+                        if let Some(reply) = self.handle_command(command).await {
+                            return (closed(), Some(reply));
+                        }
+                    }
                     None => return (closed(), None),
                 },
-                input = sources.inputs.select_next_some() => self.handle_input(input),
+                input = sources.inputs.select_next_some() => self.handle_input(input).await,
                 event = sources.links.next() => {
                     if let Err(reason) = self.handle_link(event.unwrap_or_else(|| LinkEvent::Ended(closed()))) {
                         return (reason, None);
@@ -196,15 +199,16 @@ impl Host {
         self.node.close(Farewell { reason, is_final: !self.keys.is_lasting() }).await;
     }
 
-    async fn handle_command(&mut self, command: Command) {
+    /// Gives whom to tell, if the command is to close.
+    async fn handle_command(&mut self, command: Command) -> Option<Reply> {
         match command {
-            Command::Submit(job, submission) => self.receive(job, *submission),
+            Command::Submit(job, submission) => self.receive(job, *submission).await,
             Command::Place { id, hashed, peers, reply } => self.place(id, hashed, peers, reply),
             Command::Release(id) => self.feed(Event::Release { id }),
             Command::Abort { job, error } => self.abort(job, error).await,
             Command::Read { job, name, reply } => {
                 if let Some(job) = self.jobs.get(&job) {
-                    reply.send(job.results.read(&name)).ok();
+                    reply.send(job.results.read(&name).await).ok();
                 }
             }
             Command::Approve(peer) => self.feed(Event::PeerApproved { peer }),
@@ -218,8 +222,9 @@ impl Host {
                 lock(&self.state).join_url = self.node.set_secret(self.keys.secret()).to_string();
                 self.save_roster(reply).await;
             }
-            Command::Close { .. } => {}
+            Command::Close { reply } => return Some(reply),
         }
+        None
     }
 
     async fn save_roster(&mut self, reply: Reply) {
@@ -231,12 +236,12 @@ impl Host {
         reply.send(saved).ok();
     }
 
-    fn handle_input(&mut self, input: Input) {
+    async fn handle_input(&mut self, input: Input) {
         match input {
             Input::Core(event) => self.feed(event),
             Input::Engine(engine, news) => self.handle_news(engine, news),
-            Input::ArraysMade { job, arrays, waited } => self.pass(job, arrays, waited),
-            Input::Admitted(job, admitted) => self.submit(job, admitted),
+            Input::ArraysMade { job, arrays, waited } => self.pass(job, arrays, waited).await,
+            Input::Admitted(job, admitted) => self.submit(job, admitted).await,
             Input::PartsMade(ticket, parts) => {
                 let parts = parts.map(|parts| parts.into_iter().map(|part| part.put_in(&mut self.chunks)).collect());
                 self.feed(Event::PartsMade { ticket, parts });
@@ -283,7 +288,7 @@ impl Host {
         loop {
             let action = lock(&self.state).coordinator.poll_action();
             if let Some(action) = action {
-                self.act(action);
+                self.act(action).await;
                 breathe().await;
                 continue;
             }
@@ -293,7 +298,7 @@ impl Host {
         }
     }
 
-    fn act(&mut self, action: Action) {
+    async fn act(&mut self, action: Action) {
         match action {
             Action::Send { peer, message } => match self.own_engine(peer) {
                 Some(engine) => engine.handle_event(WorkerEvent::Received(message)),
@@ -315,13 +320,13 @@ impl Host {
             Action::PeerConvicted { peer } => self.void_work_of(peer),
             Action::PeersChanged => self.announce_change(),
             Action::MakeParts { ticket, job, spans } => self.make_parts(ticket, job, spans),
-            Action::Check { ticket, job, units, result } => self.check(ticket, job, units, &result),
+            Action::Check { ticket, job, units, result } => self.check(ticket, job, units, &result).await,
             Action::Compare { ticket, job, units, reference, result } => {
-                self.compare(ticket, job, units, [&reference, &result])
+                self.compare(ticket, job, units, [&reference, &result]).await
             }
-            Action::Merge { ticket, job, lot, units, result } => self.merge(ticket, job, lot, units, &result),
+            Action::Merge { ticket, job, lot, units, result } => self.merge(ticket, job, lot, units, &result).await,
             Action::DropLot { job, lot } => self.drop_lot(job, lot),
-            Action::Snapshot { job, snapshot } => self.save(job, &snapshot),
+            Action::Snapshot { job, snapshot } => self.save(job, &snapshot).await,
             Action::Progress { job, progress } => self.tell(job, crate::JobEvent::Progress(progress)),
             Action::PieceEnded { job, record } => self.tell(job, crate::JobEvent::Piece(record)),
             Action::JobEnded { job, result } => self.end(job, result.map(|report| *report)),

@@ -1,11 +1,11 @@
 //! Judging and merging a job's results, whichever kind of work it is.
 
-use std::{cell::RefCell, ops::Range, rc::Rc, sync::Arc};
+use std::{borrow::Cow, cell::RefCell, ops::Range, rc::Rc, sync::Arc};
 
 use bytes::Bytes;
 use futures::{FutureExt, future::LocalBoxFuture};
 use tabswarm_core::{Lot, MergeOutcome};
-use tabswarm_data::{MergeError, Merger, Product, TileCheck};
+use tabswarm_data::{MergeError, Merger, Product, TileCheck, steps};
 use tabswarm_kernel::Form;
 use tabswarm_platform::breathe;
 use tabswarm_protocol::{Grid, MatmulTask, SwarmError};
@@ -75,11 +75,14 @@ impl Results {
     pub fn compare(
         &self,
         units: Range<u64>,
-        reference: &[u8],
+        reference: Bytes,
         result: Bytes,
     ) -> LocalBoxFuture<'static, Result<bool, SwarmError>> {
         match self {
-            Self::Shader(shader) => std::future::ready(Ok(shader.outputs.agree(units, reference, &result))).boxed(),
+            Self::Shader(shader) => {
+                let outputs = shader.outputs.clone();
+                Box::pin(async move { Ok(outputs.agree(units, &reference, &result, &breathe).await) })
+            }
             Self::Matmul(_) => self.check(units, result),
         }
     }
@@ -99,15 +102,16 @@ impl Results {
         }
     }
 
-    pub fn read(&self, name: &str) -> Result<Output, SwarmError> {
+    pub async fn read(&self, name: &str) -> Result<Output, SwarmError> {
+        let copy = async |merged: &[u8]| steps::joined(&[merged], &format!("a copy of `{name}`"), &breathe).await;
         match self {
             Self::Shader(ShaderResults { forms, merger, .. }) => {
                 match forms.iter().position(|(known, _)| known == name) {
-                    Some(index) => Ok(Output::new(&forms[index].1, merger.read(index))),
+                    Some(index) => Ok(Output::new(&forms[index].1, copy(&merger.read(index)).await?)),
                     None => Err(no_such_output(name, forms.iter().map(|(known, _)| known))),
                 }
             }
-            Self::Matmul(matmul) if name == PRODUCT => Ok(floats(matmul.product.contents().to_vec())),
+            Self::Matmul(matmul) if name == PRODUCT => Ok(floats(copy(matmul.product.contents()).await?)),
             Self::Matmul(_) => Err(no_such_output(name, [PRODUCT.to_owned()].iter())),
         }
     }
@@ -119,18 +123,20 @@ impl Results {
         }
     }
 
-    /// Appends what is merged to `bytes`.
-    pub fn save(&self, bytes: Vec<u8>) -> Vec<u8> {
+    /// `header`, and then what is merged.
+    pub async fn save(&self, header: Vec<u8>) -> Result<Vec<u8>, SwarmError> {
+        let mut parts = vec![Cow::Owned(header)];
         match self {
-            Self::Shader(shader) => shader.merger.save(bytes),
-            Self::Matmul(matmul) => [&bytes, matmul.product.contents()].concat(),
+            Self::Shader(shader) => parts.extend(shader.merger.saved()),
+            Self::Matmul(matmul) => parts.push(matmul.product.contents().into()),
         }
+        steps::joined(&parts, "the job's checkpoint", &breathe).await
     }
 
-    pub fn restore(&mut self, saved: &[u8]) -> Result<(), SwarmError> {
+    pub async fn restore(&mut self, saved: &[u8]) -> Result<(), SwarmError> {
         match self {
-            Self::Shader(shader) => shader.merger.restore(saved),
-            Self::Matmul(matmul) => matmul.product.restore(saved),
+            Self::Shader(shader) => shader.merger.restore(saved, &breathe).await,
+            Self::Matmul(matmul) => matmul.product.restore(saved, &breathe).await,
         }
     }
 }

@@ -4,7 +4,7 @@
 //! header, and the outputs merged so far. It holds neither the job's inputs nor the swarm's key.
 
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tabswarm_protocol::{ErrorCode, Hash, SwarmError, limits::CHUNK_BYTES};
 
 use super::{Store, roster::Roster};
@@ -13,6 +13,8 @@ use crate::invalid;
 const MAGIC: &[u8; 4] = b"TSWC";
 const VERSION: u16 = 1;
 const CHECKSUM: std::ops::Range<usize> = 6..38;
+/// Far more than the start of a header, which holds two names and a number.
+const LISTING_BYTES: usize = 1 << 20;
 const NAME_PREFIX: &str = "checkpoint-";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -30,9 +32,10 @@ pub async fn list(store: &dyn Store) -> Result<Vec<SavedJob>, SwarmError> {
     let mut jobs = Vec::new();
     for name in store.names().await? {
         let Some(checkpoint) = name.strip_prefix(NAME_PREFIX) else { continue };
-        let Some(bytes) = store.load(&name).await? else { continue };
+        let Some(bytes) = store.load_start(&name, LISTING_BYTES).await? else { continue };
         let unreadable = |_| SavedJob { checkpoint: checkpoint.to_owned(), name: String::new(), fraction: 0.0 };
-        jobs.push(Checkpoint::read(&bytes).map(|read| read.header.job).unwrap_or_else(unreadable));
+        // A header starts with its job.
+        jobs.push(take_header(&bytes).map(|(job, _)| job).unwrap_or_else(unreadable));
     }
     Ok(jobs)
 }
@@ -45,7 +48,7 @@ pub async fn export(store: &dyn Store, checkpoint: &str) -> Result<Bytes, SwarmE
 
 /// Stores an exported checkpoint. A swarm with the same key then has the same link, and the same job resumes.
 pub async fn import(store: &dyn Store, bytes: Bytes) -> Result<SavedJob, SwarmError> {
-    let header = Checkpoint::open(&bytes, async || {}).await?.header;
+    let header = Checkpoint::open(&bytes, tabswarm_platform::breathe).await?.header;
     if let Some(roster) = &header.roster {
         roster.save(store).await?;
     }
@@ -94,25 +97,25 @@ pub(crate) async fn seal(mut bytes: Vec<u8>) -> Bytes {
 impl Checkpoint {
     /// Reads and verifies `bytes`, awaiting `between_steps` so that a large one need not stall the thread.
     pub async fn open(bytes: &Bytes, between_steps: impl AsyncFn()) -> Result<Self, SwarmError> {
-        let checkpoint = Self::read(bytes)?;
+        let (header, outputs) = take_header(bytes)?;
         let is_whole = bytes[CHECKSUM] == checksum(&bytes[CHECKSUM.end..], between_steps).await;
-        is_whole.then_some(checkpoint).ok_or_else(damaged)
+        is_whole.then(|| Self { header, outputs: bytes.slice_ref(outputs) }).ok_or_else(damaged)
     }
+}
 
-    fn read(bytes: &Bytes) -> Result<Self, SwarmError> {
-        let Some(rest) = bytes.strip_prefix(MAGIC) else {
-            return Err(unusable("this is not a tabswarm checkpoint; choose a file that tabswarm exported"));
-        };
-        let version = u16::from_le_bytes(*rest.first_chunk().ok_or_else(damaged)?);
-        if version > VERSION {
-            return Err(unusable(&format!(
-                "the checkpoint is of version {version}, from a newer tabswarm; update this one"
-            )));
-        }
-        let body = bytes.get(CHECKSUM.end..).filter(|_| version == VERSION).ok_or_else(damaged)?;
-        let (header, outputs) = postcard::take_from_bytes(body).map_err(|_| damaged())?;
-        Ok(Self { header, outputs: bytes.slice_ref(outputs) })
+/// The header, or the start of it, and the bytes that follow.
+fn take_header<T: DeserializeOwned>(bytes: &[u8]) -> Result<(T, &[u8]), SwarmError> {
+    let Some(rest) = bytes.strip_prefix(MAGIC) else {
+        return Err(unusable("this is not a tabswarm checkpoint; choose a file that tabswarm exported"));
+    };
+    let version = u16::from_le_bytes(*rest.first_chunk().ok_or_else(damaged)?);
+    if version > VERSION {
+        return Err(unusable(&format!(
+            "the checkpoint is of version {version}, from a newer tabswarm; update this one"
+        )));
     }
+    let body = bytes.get(CHECKSUM.end..).filter(|_| version == VERSION).ok_or_else(damaged)?;
+    postcard::take_from_bytes(body).map_err(|_| damaged())
 }
 
 async fn checksum(bytes: &[u8], between_steps: impl AsyncFn()) -> [u8; 32] {

@@ -25,6 +25,12 @@ pub type Claim = Box<dyn Any + Send>;
 pub trait Store: Send + Sync {
     fn load<'a>(&'a self, name: &'a str) -> Stored<'a, Option<Bytes>>;
 
+    /// At least the first `len_bytes`, or all if there are fewer. A store that can spare the rest should.
+    fn load_start<'a>(&'a self, name: &'a str, len_bytes: usize) -> Stored<'a, Option<Bytes>> {
+        let _ = len_bytes;
+        self.load(name)
+    }
+
     /// Replaces the bytes atomically: after a crash the old ones or the new ones are there, whole.
     fn save<'a>(&'a self, name: &'a str, bytes: Bytes) -> Stored<'a, ()>;
 

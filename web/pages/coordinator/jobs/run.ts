@@ -41,7 +41,8 @@ export class Run {
     readonly checkpoint: string,
     isSaved: boolean,
   ) {
-    this.job = plan.start(swarm, { name: recipe.name, priority: recipe.priority, ...(isSaved && { checkpoint }) });
+    const { name, priority } = recipe;
+    this.job = plan.start(swarm, { name, priority, copyLater: true, ...(isSaved && { checkpoint }) });
     this.job.addEventListener("piece", (piece) => this.#record(piece));
     this.job.addEventListener("progress", ({ fraction }) => this.#notePace(fraction));
     this.ended = this.job.result

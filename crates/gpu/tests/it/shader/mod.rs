@@ -58,7 +58,8 @@ impl Job {
         pieces: impl IntoIterator<Item = Range<u64>>,
     ) -> Result<BTreeMap<String, Vec<u8>>, PieceError> {
         let plans = self.prepared.outputs.iter().map(|output| output.plan.clone()).collect();
-        let mut merger = Merger::new(Arc::new(Outputs::new(&self.prepared.task, plans))).unwrap();
+        let mut merger =
+            Merger::new(Arc::new(Outputs::new(&self.prepared.task, plans)), &tabswarm_platform::breathe).await.unwrap();
         for units in pieces {
             merger.merge(0, units.clone(), &self.run_piece(device, units).await?).unwrap();
         }
