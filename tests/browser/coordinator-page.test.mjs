@@ -8,6 +8,7 @@ import {
   downloadCsv,
   dropFile,
   openCoordinator,
+  openVolunteer,
   outcomeOf,
   pasteKernel,
   reaches,
@@ -188,4 +189,16 @@ rigTest("a second tab is told that the swarm is taken, and can start its own", a
   await button(second, "Start a separate swarm here").click();
   await reaches(second, "ready");
   assert.notEqual(await second.locator("#join-url").inputValue(), first.joinUrl);
+});
+
+rigTest("after New link, the old link lets nobody in and the new one does", async (rig) => {
+  const page = await openCoordinator(rig);
+  const late = await openVolunteer(rig, page.joinUrl);
+  await button(page, "New link").click();
+  const field = page.getByLabel("Join link", { exact: true });
+  await until(async () => (await field.inputValue()) !== page.joinUrl);
+  await button(late, "Start").click();
+  await shows(late, "#error", /link/);
+  await startVolunteer(rig, await field.inputValue(), { settings: { name: "invited" } });
+  await shows(page, "#peers", "invited");
 });

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { faults, rigTest } from "../support/index.mjs";
-import { assertAccessible, button, openVolunteer, reaches, shows } from "../support/pages.mjs";
+import { assertAccessible, button, openVolunteer, reaches, shows, startVolunteer } from "../support/pages.mjs";
 
 /** A battery that `unplug()` takes off the mains, no pressure sensor, and a wake lock that `isAwake` follows. */
 const laptop = `
@@ -77,4 +77,20 @@ rigTest("a volunteer that cannot join is told why, and what to do", async (rig) 
   await page.getByLabel("Join link").fill(joinUrl);
   await button(page, "Open link").click();
   await reaches(page, "ready");
+});
+
+rigTest("a volunteer pauses at its data limit, and goes on when that is raised", async (rig) => {
+  const coordinator = await rig.coordinator({ local: false });
+  const page = await startVolunteer(rig, coordinator.joinUrl, { settings: { dataLimitMb: 10 } });
+  const last = coordinator.evaluate(async () => {
+    const wgsl = `@group(0) @binding(0) var<storage> table: array<u32>;
+      @group(0) @binding(1) var<storage, read_write> last: u32;
+      @compute @workgroup_size(1) fn main() { last = table[arrayLength(&table) - 1u]; }`;
+    const bindings = { table: new Uint32Array(4e6).map((_, index) => index), last: tabswarm.output(1) };
+    return (await swarm.run({ wgsl, items: 1, bindings, verify: "none" }).result).outputs.last[0];
+  });
+  await shows(page, "h1", "Data limit reached");
+  await page.getByText("Name and limits", { exact: true }).click();
+  await page.getByLabel("Data limit").selectOption("100");
+  assert.equal(await last, 4e6 - 1);
 });

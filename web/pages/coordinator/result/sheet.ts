@@ -2,6 +2,7 @@
 
 import type { Outputs, TypedArray, Value } from "tabswarm";
 import type { OutputPlan } from "../jobs/plan.js";
+import { inSlices } from "../slices.js";
 
 export interface Sheet {
   data: TypedArray;
@@ -24,12 +25,27 @@ export async function readSheet(
   const output = await read(name);
   if (Array.isArray(output)) return sheetOfRecords(output);
   const [rows, columns] = shape && output.length % (shape[0] * shape[1]) === 0 ? shape : [output.length, 1];
-  return { data: output, rows, columns, lanes: output.length / (rows * columns) || 1, headings: null };
+  const data = output instanceof Uint16Array ? await widen(output) : output;
+  return { data, rows, columns, lanes: output.length / (rows * columns) || 1, headings: null };
 }
 
 /** The shape to give a file: without sides of 1, but for the rows. */
 export function shapeOf({ rows, columns, lanes }: Sheet): number[] {
   return [rows, ...[columns, lanes].filter((side) => side > 1)];
+}
+
+/** The API gives f16 values as their bits. An f32 holds each exactly. */
+async function widen(halves: Uint16Array): Promise<Float32Array> {
+  const floats = new Float32Array(halves.length);
+  await inSlices(halves.length, (start, end) => {
+    for (let at = start; at < end; at++) {
+      const bits = halves[at] ?? 0;
+      const [sign, exponent, fraction] = [bits >> 15 ? -1 : 1, (bits >> 10) & 31, bits & 1023];
+      if (exponent === 31) floats[at] = fraction ? NaN : sign * Infinity;
+      else floats[at] = sign * (exponent ? 1024 + fraction : 2 * fraction) * 2 ** (exponent - 25);
+    }
+  });
+  return floats;
 }
 
 function sheetOfRecords(records: Value[]): Sheet {

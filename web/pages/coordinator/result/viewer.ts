@@ -127,7 +127,8 @@ export class Viewer {
 
     const { result } = run;
     if (!result) return;
-    const { data, rows, headings } = sheet;
+    const { data, rows } = sheet;
+    const made = result.outputs[output.name];
     const button = (label: string, name: string, extension: string, make: () => Promise<Blob | null>) => {
       const element = smallButton(label, async () => {
         element.ariaBusy = "true";
@@ -152,7 +153,7 @@ export class Viewer {
       byId("downloads"),
       h("span", { class: "hint" }, "Download"),
       button("CSV", output.name, "csv", () =>
-        writeCsv({ data, shape: [rows, sheet.columns * sheet.lanes], ...(headings && { columns: headings }) }),
+        writeCsv(Array.isArray(made) ? made : { data, shape: [rows, sheet.columns * sheet.lanes] }),
       ),
       button(".npy", output.name, "npy", () => writeNpy({ data, shape: shapeOf(sheet) })),
       (this.#view === "heat" || this.#view === "image") && button("PNG", output.name, "png", png),
