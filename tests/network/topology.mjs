@@ -114,8 +114,10 @@ export class Host {
     await this.sh(`
       ip link add ${port} type veth peer name eth0 netns ${host.pid}
       ip link set ${port} master ${bridge} up`);
+    // An IPv6 address would arrive a second or two later, and Chromium drops its requests when addresses change.
     await host.sh(`
       ip addr add ${address}/24 dev eth0
+      ip link set eth0 addrgenmode none
       ip link set eth0 up
       ip route add default via ${gateway}`);
     host.address = address;
