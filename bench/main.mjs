@@ -22,6 +22,7 @@ const SUITES = {
     await (await import("./bundle.mjs")).bundleContenders();
   },
   kernels: buildProduct,
+  pages: buildProduct,
   async swarm() {
     await buildProduct();
     await step("Check types", () => run([...nodeTool("typescript/bin/tsc"), "--project", "bench"]));

@@ -9,10 +9,11 @@ import { describe, runDefaultJob } from "../scripts/default-job.mjs";
 import { launchBrowser } from "../scripts/headless.mjs";
 import { startServer } from "../scripts/server.mjs";
 import { Failure, inRoot, outputOf } from "../scripts/shell.mjs";
+import { startProfile } from "./profile.mjs";
 import { figure, median, table, withSpread } from "./report.mjs";
 
 /** @typedef {typeof import("./swarm/page.js")} InPage */
-/** @typedef {InPage & { close(): Promise<void> }} Tab */
+/** @typedef {InPage & { close(): Promise<void>, page: import("playwright-core").Page }} Tab */
 /** @import { Heavy } from "./swarm/page.js" */
 
 const HEAVY_MS = Number(process.env.BENCH_SECONDS ?? 10) * 1000;
@@ -21,7 +22,8 @@ const SAMPLES = Number(process.env.BENCH_SAMPLES ?? 3);
 const DISPATCH_MS = 100;
 
 const server = await startServer({ args: ["--port", "0", "--site", inRoot("dist")] });
-const browser = await launchBrowser();
+// Its tabs share one profile, as a person's do.
+const browser = await launchBrowser({ canHide: true });
 
 /** @type {Record<string, () => Promise<void>>} */
 const SECTIONS = {
@@ -80,9 +82,10 @@ const SECTIONS = {
   async tiny() {
     const row = table("Jobs of one invocation", ["where", "round trip, ms", "jobs a second, 1,000 queued"]);
     for (const count of [0, 4]) {
-      await withSwarm(Array(count).fill(1), { local: count === 0 }, async (coordinator) => {
-        await coordinator.tinyJobs(200, 100);
-        const [trips, rounds] = [await coordinator.tinyJobs(50, 1), await coordinator.tinyJobs(3000, 1000)];
+      await withSwarm(Array(count).fill(1), { local: count === 0 }, async (coordinator, _, volunteers) => {
+        await coordinator.tinyJobs(2000, 1000);
+        const trips = await coordinator.tinyJobs(200, 1);
+        const rounds = await profiled(coordinator, volunteers[0], () => coordinator.tinyJobs(5000, 1000));
         row(
           count ? `${count} volunteer tabs` : "this tab",
           withSpread(trips),
@@ -98,12 +101,12 @@ const SECTIONS = {
     const other = await launchBrowser();
     const [coordinator, volunteer] = [await openTab(), await openTab(other)];
     try {
-      const mebibytes = (await volunteer.isSoftware()) ? 16 : 256;
+      const mebibytes = 256;
       await volunteer.volunteer(await coordinator.coordinate({ local: false }), 1);
       await coordinator.bareAccept(await volunteer.bareSignal(await coordinator.bareSignal()));
       await coordinator.largeInput(1);
       const pairs = await repeat(SAMPLES, async () => ({
-        ours: await coordinator.largeInput(mebibytes),
+        ours: await profiled(coordinator, volunteer, () => coordinator.largeInput(mebibytes)),
         bare: await coordinator.bareSend(mebibytes),
       }));
       const [ours, bare] = [pairs.map((pair) => pair.ours), pairs.map((pair) => pair.bare)];
@@ -134,7 +137,8 @@ const SECTIONS = {
       const times = [];
       for (const side of sides) {
         await coordinator.matmul(side);
-        times.push(await repeat(5, async () => noted(await coordinator.matmul(side)).ms));
+        const timeOne = async () => noted(await coordinator.matmul(side)).ms;
+        times.push(await profiled(coordinator, undefined, () => repeat(7, timeOne)));
       }
       return times;
     };
@@ -194,7 +198,7 @@ function warmUp(coordinator, peerIds, { width, rounds }) {
  * @template T
  * @param {number[]} shares
  * @param {import("tabswarm").SwarmOptions} options
- * @param {(coordinator: Tab, peerIds: string[]) => Promise<T>} use
+ * @param {(coordinator: Tab, peerIds: string[], volunteers: Tab[]) => Promise<T>} use
  */
 function withSwarm(shares, options, use) {
   return inTab(async (coordinator) => {
@@ -205,7 +209,7 @@ function withSwarm(shares, options, use) {
       // One at a time, so that their probes do not slow each other.
       for (const [index, tab] of tabs.entries()) peerIds.push(await tab.volunteer(joinUrl, shares[index] ?? 1));
       await coordinator.waitForPeers(shares.length);
-      return await use(coordinator, peerIds);
+      return await use(coordinator, peerIds, tabs);
     } finally {
       for (const tab of tabs) await tab.close();
     }
@@ -236,7 +240,21 @@ async function openTab(owner = browser) {
         args,
       });
   const methods = Object.fromEntries(names.map((name) => [name, method(name)]));
-  return /** @type {Tab} */ ({ ...methods, close: () => page.context().close() });
+  return /** @type {Tab} */ ({ ...methods, page, close: () => page.close() });
+}
+
+/**
+ * @template T
+ * @param {Tab} coordinator
+ * @param {Tab | undefined} volunteer
+ * @param {() => Promise<T>} work
+ */
+async function profiled(coordinator, volunteer, work) {
+  const stops = [await startProfile(coordinator.page, "coordinator")];
+  if (volunteer) stops.push(await startProfile(volunteer.page, "volunteer"));
+  const result = await work();
+  for (const stop of stops) await stop();
+  return result;
 }
 
 /**

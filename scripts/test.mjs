@@ -85,7 +85,10 @@ export async function test(argv) {
 }
 
 async function checkTypes() {
-  for (const project of [".", "scripts"]) await run([...nodeTool("typescript/bin/tsc"), "--project", project]);
+  // The pages' benchmark has a project of its own, since it imports the tests' helpers, which have no types.
+  for (const project of [".", "scripts", "bench/pages"]) {
+    await run([...nodeTool("typescript/bin/tsc"), "--project", project]);
+  }
 }
 
 async function clippy() {

@@ -54,8 +54,9 @@ def tiny(client: Client) -> dict[str, Any]:
             sys.exit("Dask gave wrong results")
         return (time.perf_counter() - start) * 1e3
 
-    round_of(100)
-    return {"roundTripMs": [round_of(1) for _ in range(50)], "perSecond": [1e6 / round_of(1000) for _ in range(3)]}
+    for _ in range(2):
+        round_of(1000)
+    return {"roundTripMs": [round_of(1) for _ in range(200)], "perSecond": [1e6 / round_of(1000) for _ in range(5)]}
 
 
 if __name__ == "__main__":

@@ -21,9 +21,9 @@ export const reaches = (page, ...states) =>
 export const shows = (page, selector, hasText) => page.locator(selector, { hasText }).first().waitFor();
 
 /** The page gains `joinUrl`. */
-export async function openCoordinator(rig, { settings = {}, init = [], ...options } = {}) {
+export async function openCoordinator(rig, { address = "/", settings = {}, init = [], ...options } = {}) {
   const scripts = [reportViolations, remembered("coordinator", settings), ...init];
-  const page = await rig.open("/", { label: "coordinator", init: scripts, ...options });
+  const page = await rig.open(address, { label: "coordinator", init: scripts, ...options });
   page.on("dialog", (dialog) => dialog.accept());
   await reaches(page, "ready");
   page.joinUrl = await page.getByLabel("Join link", { exact: true }).inputValue();
