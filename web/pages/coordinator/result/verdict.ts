@@ -94,7 +94,7 @@ function explain(run: Run, { peers, verification, stayedLocal, restoredItems, it
       const bound = formatPercent(maxWrongFraction < 0.01 ? maxWrongFraction : Math.ceil(maxWrongFraction * 100) / 100);
       sentences.push(`With ${Math.floor(confidence * 1000) / 10}% confidence, at most ${bound} of the job is wrong.`);
       if (maxWrongFraction > LOOSE_BOUND && run.recipe.verify === "audit")
-        sentences.push("For a tighter bound, check every piece twice.");
+        sentences.push("The job had few pieces to sample. To catch a single wrong one, check every piece twice.");
     }
     if (extraWork > 0) sentences.push(`Checking added ${formatPercent(extraWork)} to the work.`);
   }
