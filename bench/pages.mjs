@@ -12,8 +12,9 @@ import { Failure, inRoot } from "../scripts/shell.mjs";
 import { createSwitch, unlessAble } from "../tests/network/topology.mjs";
 import { button, openCoordinator, openVolunteer, pasteKernel, reaches, variable } from "../tests/support/pages.mjs";
 import { Rig } from "../tests/support/rig.mjs";
+import { timeComputePasses } from "./pages/gpu-time.mjs";
 import { LARGE_JOBS, measureLargeJob } from "./pages/large-jobs.mjs";
-import { figure, median, table, withSpread } from "./report.mjs";
+import { figure, table, withSpread } from "./report.mjs";
 
 /** @import { Page, Request } from "playwright-core" */
 /** @typedef {Awaited<ReturnType<typeof createLan>>} Lan */
@@ -58,37 +59,42 @@ const SECTIONS = {
     row(withSpread(megabytes), withSpread(startsMs), figure(Math.max(...startsMs)));
   },
 
-  /** The rate of finished work shows the GPU time without relying on the volunteer's own clock. */
+  /** GPU time comes from the GPU's timestamps, and the rate from the coordinator: neither is the volunteer's own word. */
   async shares(lan) {
     const coordinator = await startEndlessJob(lan);
-    const volunteer = await joinFromThere(lan, coordinator);
+    const volunteer = await joinFromThere(lan, coordinator, [timeComputePasses]);
     const done = () =>
       coordinator.locator("#result-bar").evaluate((/** @type {HTMLProgressElement} */ bar) => bar.value);
-    const rate = async () => {
+    const measure = async () => {
       await sleep(SETTLE_MS);
       const [before, startMs] = [await done(), performance.now()];
+      await volunteer.evaluate("takeGpuMs()");
       await sleep(WINDOW_MS);
-      return ((await done()) - before) / (performance.now() - startMs);
+      const [after, tookMs] = [await done(), performance.now() - startMs];
+      return {
+        rate: (after - before) / tookMs,
+        busy: (100 * Number(await volunteer.evaluate("takeGpuMs()"))) / tookMs,
+      };
     };
-    /** @type {Record<"100" | "25", { visible: number[], hidden: number[] }>} */
-    const rates = { 100: { visible: [], hidden: [] }, 25: { visible: [], hidden: [] } };
-    for (let sample = 0; sample < SAMPLES; sample++) {
-      for (const [share, { visible, hidden }] of Object.entries(rates)) {
-        await volunteer.getByLabel("GPU share").fill(share);
-        visible.push(await rate());
+    const row = table("Shares", ["share, %", "GPU time, %", "hidden: GPU time, %", "hidden: % of the visible rate"]);
+    for (const share of ["25", "100"]) {
+      await volunteer.getByLabel("GPU share").fill(share);
+      const pairs = [];
+      while (pairs.length < SAMPLES) {
+        const visible = await measure();
         const cover = await volunteer.context().newPage();
         await cover.bringToFront();
         await volunteer.waitForFunction(() => document.hidden, null, { polling: 100 });
-        hidden.push(await rate());
+        pairs.push({ visible, hidden: await measure() });
         await volunteer.bringToFront();
         await cover.close();
       }
-    }
-    /** @param {number[]} parts @param {number[]} wholes */
-    const percent = (parts, wholes) => withSpread(parts.map((part) => (100 * part) / median(wholes)));
-    const row = table("The rate of finished work", ["share, %", "% of the full rate", "hidden, % of the visible rate"]);
-    for (const [share, { visible, hidden }] of Object.entries(rates)) {
-      row(share, percent(visible, rates[100].visible), percent(hidden, visible));
+      row(
+        share,
+        withSpread(pairs.map(({ visible }) => visible.busy)),
+        withSpread(pairs.map(({ hidden }) => hidden.busy)),
+        withSpread(pairs.map(({ visible, hidden }) => (100 * hidden.rate) / visible.rate)),
+      );
     }
   },
 
@@ -153,9 +159,9 @@ async function startEndlessJob(lan) {
   return page;
 }
 
-/** @param {Lan} lan @param {Coordinator} coordinator @returns {Promise<Page>} */
-async function joinFromThere(lan, { joinUrl }) {
-  const page = await openVolunteer(lan.rig, joinUrl, within(await lan.launchThere()));
+/** @param {Lan} lan @param {Coordinator} coordinator @param {unknown[]} init @returns {Promise<Page>} */
+async function joinFromThere(lan, { joinUrl }, init = []) {
+  const page = await openVolunteer(lan.rig, joinUrl, within(await lan.launchThere(), {}, init));
   await button(page, "Start").click();
   await reaches(page, "idle", "working");
   return page;
@@ -165,9 +171,11 @@ async function joinFromThere(lan, { joinUrl }) {
  * The options that open a page in `browser`, with `settings` from an earlier visit.
  * @param {Awaited<ReturnType<typeof launchBrowser>>} browser
  * @param {object} [settings]
+ * @param {unknown[]} [init] Scripts that run before the page's own.
+ * @returns {object}
  */
-function within(browser, settings = {}) {
-  return { browser, settings };
+function within(browser, settings = {}, init = []) {
+  return { browser, settings, init };
 }
 
 async function startWorking() {

@@ -259,7 +259,7 @@ impl Driver {
             event = self.events.next() => self.handle_link(event.ok_or_else(left)?)?,
         }
         self.obey_pause();
-        self.drain()
+        self.drain().await
     }
 
     fn handle_link(&mut self, event: Event) -> Result<(), SwarmError> {
@@ -316,7 +316,7 @@ impl Driver {
         }
     }
 
-    fn drain(&mut self) -> Result<(), SwarmError> {
+    async fn drain(&mut self) -> Result<(), SwarmError> {
         let mut has_changed = false;
         while let Some(outgoing) = self.engine.poll_outgoing() {
             let (peer, message) = match outgoing {
@@ -334,6 +334,10 @@ impl Driver {
                 }
             };
             lock(&self.view).bytes_sent += send_message(&self.node, peer, &message);
+            // Encoding copies a chunk, and a large result has dozens.
+            if message.is_bulk() {
+                breathe().await;
+            }
         }
         if has_changed {
             lock(&self.view).work = self.engine.view();

@@ -1,11 +1,16 @@
 /** Long loops, cut so that the page can answer input and its peers in between. */
 
-/** Some ten milliseconds of simple arithmetic. */
-const SLICE_STEPS = 1 << 18;
+/** About a millisecond of simple arithmetic, before the compiler has warmed to it. */
+const SLICE_STEPS = 1 << 14;
+const TURN_MS = 8;
 
 export async function inSlices(steps: number, work: (start: number, end: number) => void): Promise<void> {
+  let turnStartMs = performance.now();
   for (let start = 0; start < steps; start += SLICE_STEPS) {
-    if (start > 0) await nextTask();
+    if (performance.now() - turnStartMs > TURN_MS) {
+      await nextTask();
+      turnStartMs = performance.now();
+    }
     work(start, Math.min(steps, start + SLICE_STEPS));
   }
 }
