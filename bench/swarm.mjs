@@ -67,15 +67,22 @@ const SECTIONS = {
         return (100 * median(bareMs) * part.rows) / grid.rows / ms;
       };
       await warmUp(coordinator, peerIds, grid);
-      const alone = [];
-      for (const [index, share] of shares.entries()) {
-        const part = (await sizeHeavy(HEAVY_MS * 0.3 * share, 1)).grid;
-        alone.push(await speed(part, peerIds.slice(index, index + 1)));
-        row(`${share * 100}% alone`, figure(alone[index] ?? NaN));
-      }
-      row("the sum of those", figure(alone.reduce((sum, each) => sum + each)));
-      row("an equal split, which waits for the slowest (computed)", figure(Math.min(...alone) * shares.length));
-      row("together", withSpread(await repeat(SAMPLES, () => speed(grid, peerIds))));
+      /** @type {Heavy[]} */
+      const parts = [];
+      for (const share of shares) parts.push((await sizeHeavy(HEAVY_MS * 0.3 * share, 1)).grid);
+      // Each round times both, so that a device whose speed drifts changes them alike.
+      const rounds = await repeat(SAMPLES, async () => {
+        const alone = [];
+        for (const [index, part] of parts.entries()) alone.push(await speed(part, peerIds.slice(index, index + 1)));
+        return { alone, sum: alone.reduce((sum, each) => sum + each), together: await speed(grid, peerIds) };
+      });
+      /** @type {(name: string, of: (round: (typeof rounds)[number]) => number) => void} */
+      const show = (name, of) => row(name, withSpread(rounds.map(of)));
+      for (const [index, share] of shares.entries()) show(`${share * 100}% alone`, ({ alone }) => alone[index] ?? NaN);
+      show("the sum of those", ({ sum }) => sum);
+      show("an equal split, which waits for the slowest (computed)", ({ alone }) => Math.min(...alone) * alone.length);
+      show("together", ({ together }) => together);
+      show("together, as a percentage of the sum", ({ together, sum }) => (100 * together) / sum);
     });
   },
 
