@@ -8,7 +8,7 @@ import { setUpChromium } from "../scripts/system.mjs";
 import { setUpToolchain } from "../scripts/toolchain.mjs";
 
 async function buildProduct() {
-  await buildSite({ optimise: true });
+  await buildSite(process.env.BENCH_PROFILE ? { needsNames: true } : { optimise: true });
   await buildNative("--release", "--package", "tabswarm-server");
 }
 

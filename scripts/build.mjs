@@ -10,11 +10,13 @@ const STAMP = inRoot("web/generated/stamp.json");
 
 /**
  * Makes dist/. While the wasm is fresh, only the TypeScript is bundled again.
- * @param {{ optimise?: boolean }} [options] Whether to make the small site that is shipped, which takes minutes.
+ * @param {object} [options]
+ * @param {boolean} [options.optimise] Make the small site that is shipped, which takes minutes.
+ * @param {boolean} [options.needsNames] Do not reuse an optimised wasm, which has no function names for a profile.
  */
-export async function buildSite({ optimise = false } = {}) {
+export async function buildSite({ optimise = false, needsNames = false } = {}) {
   const dist = inRoot("dist");
-  if (isWasmFresh(optimise)) {
+  if (!needsNames && isWasmFresh(optimise)) {
     const { bundleSite } = await import("./bundle.mjs");
     rmSync(dist, { recursive: true, force: true });
     await step("Bundle the pages", () => bundleSite(dist));

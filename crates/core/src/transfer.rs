@@ -54,6 +54,8 @@ pub(crate) struct Wish {
     chunks: VecDeque<ChunkRef>,
     /// Whether there is enough of them to be worth a link between peers.
     is_shared: bool,
+    /// All of them are on their way. A peer with a queue of small jobs has dozens of such wishes, which need no look.
+    is_under_way: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -123,7 +125,7 @@ impl Context {
             // Peers that start in different places have something to give each other.
             chunks.rotate_left(self.rng.random_range(0..count));
         }
-        let before = peer.wishes.insert(owner, Wish { chunks, is_shared });
+        let before = peer.wishes.insert(owner, Wish { chunks, is_shared, is_under_way: false });
         self.transfers.busy.insert(id);
         self.send_chunks(id);
         before.is_none_or(|before| before.chunks.len() < count)
@@ -135,7 +137,7 @@ impl Context {
         let Some(peer) = self.peers.get_mut(&id) else { return };
         let mut wishes = std::mem::take(&mut peer.wishes);
         let mut passed = 0;
-        for wish in wishes.values_mut() {
+        for wish in wishes.values_mut().filter(|wish| !wish.is_under_way) {
             let mut index = 0;
             while let Some(&chunk) = wish.chunks.get(index).filter(|_| passed < MAX_PASSED) {
                 let peer = &self.peers[&id];
@@ -161,6 +163,7 @@ impl Context {
             if passed > 0 {
                 wish.chunks.rotate_left(index);
             }
+            wish.is_under_way = wish.chunks.iter().all(|chunk| self.peers[&id].incoming.contains_key(&chunk.hash));
         }
 
         let peer = self.peers.get_mut(&id).expect("it was just read");
@@ -295,6 +298,7 @@ impl Context {
             }
             !is_lost
         });
+        peer.wishes.values_mut().for_each(|wish| wish.is_under_way = false);
         self.end_upload(source, lost_bytes);
         self.send_chunks(id);
     }

@@ -12,6 +12,7 @@ mod start;
 
 use std::{
     collections::BTreeMap,
+    pin::pin,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -20,6 +21,7 @@ use bytes::Bytes;
 use futures::{
     FutureExt, StreamExt,
     channel::{mpsc, oneshot},
+    future::{Fuse, FusedFuture},
     select,
 };
 use tabswarm_core::{Action, Event, LinkKind, Ticket, WorkerEvent};
@@ -155,14 +157,14 @@ pub async fn run(options: SwarmOptions, ready: Ready<Swarm>) -> LastWord {
 impl Host {
     /// Runs until the swarm must close, and gives the reason and whom to tell.
     async fn serve(&mut self, sources: &mut Sources) -> (SwarmError, Option<Reply>) {
+        // Most events leave the deadline as it is, and a timer is costly to set in a tab.
+        let (mut alarm, mut alarm_at) = (pin!(Fuse::terminated()), None);
         loop {
             let deadline = lock(&self.state).coordinator.poll_deadline();
-            let alarm = async {
-                match deadline {
-                    Some(deadline) => sleep(deadline.saturating_sub(now())).await,
-                    None => std::future::pending().await,
-                }
-            };
+            if deadline != alarm_at || alarm.is_terminated() {
+                alarm_at = deadline;
+                alarm.set(deadline.map_or_else(Fuse::terminated, |at| sleep(at.saturating_sub(now())).fuse()));
+            }
             select! {
                 command = sources.commands.next() => match command {
                     Some(command) => {
@@ -178,7 +180,7 @@ impl Host {
                         return (reason, None);
                     }
                 }
-                () = alarm.fuse() => self.feed(Event::DeadlinePassed),
+                () = alarm => self.feed(Event::DeadlinePassed),
             }
             self.drain().await;
             breathe().await;
