@@ -113,16 +113,24 @@ impl Job {
         // A piece cut for a fast peer would take a slow one ages. The longer it waits, the less choosy it gets.
         let waited = cx.now - want.since;
         let is_allowed = self.shares.get(&peer.id).is_none_or(|share| len(&piece.units) <= share.max_units);
-        // Not so for a trusted device that is behind when the work has run out: the whole job would wait on its one audit.
-        let would_hold_up = !want.is_open && !self.has_uncut() && self.referees_behind_until > cx.now;
-        let allowed = AUDIT_PATIENCE / 2 + if would_hold_up { Duration::ZERO } else { 4 * waited };
-        let is_quick = self.likely_seconds(peer, &piece.units) <= allowed.as_secs_f64();
+        let seconds = self.likely_seconds(peer, &piece.units);
+        let is_quick = seconds <= (AUDIT_PATIENCE / 2 + 4 * waited).as_secs_f64();
         let is_twin =
             |attempt: &Attempt| cx.peers.get(&attempt.peer).is_some_and(|other| other.vendor() == peer.vendor());
         let awaits_other_vendor = want.is_open && self.census.has_mixed_vendors && waited < VENDOR_PATIENCE;
         is_quick
+            && !self.would_hold_up(cx, peer, seconds, waited)
             && (is_allowed || peer.is_trusted || waited > AUDIT_PATIENCE)
             && !(awaits_other_vendor && piece.attempts.iter().any(is_twin))
+    }
+
+    /// Whether a trusted device that is behind would still be on an audit of `seconds` long after the job's work is done.
+    /// A piece that has `waited` so long that the other peers have passed it over too is let through.
+    fn would_hold_up(&self, cx: &Context, peer: &Peer, seconds: f64, waited: Duration) -> bool {
+        let left_s = self.uncut_units as f64 / self.totals.0.max(f64::MIN_POSITIVE);
+        let late_s = peer.backlog().as_secs_f64() + seconds - left_s;
+        let is_behind = peer.is_trusted && self.referees_behind_until > cx.now;
+        is_behind && late_s > (AUDIT_PATIENCE / 2).as_secs_f64() && waited < 2 * AUDIT_PATIENCE
     }
 
     /// Whether an able peer's opinion of the piece would be worth anything.

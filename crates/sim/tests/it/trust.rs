@@ -220,3 +220,15 @@ fn a_dispute_too_large_for_a_weak_trusted_device_is_fought_again_smaller() {
     assert_right_without(outcome, &[3], ShareStatus::Rejected);
     assert!(elapsed_s(outcome) < 250.0, "{}", elapsed_s(outcome));
 }
+
+#[test]
+fn a_weak_trusted_device_starts_no_long_audit_just_before_the_work_runs_out() {
+    for job_s in [40.0, 45.0, 50.0, 55.0] {
+        let mut world = build(Some(PeerSpec::new(GFLOPS / 200.0)), false, vec![honest(); 80]);
+        let outcome = world.run_job(job(10_000_000, 80.0 * job_s));
+        let work = outcome.timeline.iter().filter(|record| record.kind == PieceKind::Work);
+        let tail_s = elapsed_s(outcome) - work.map(|record| record.end_ms / 1e3).fold(0.0, f64::max);
+        // The last audits wait 10 s for it before they go to peers.
+        assert!(tail_s < 16.0, "a job of {job_s} s ended {tail_s} s after its work");
+    }
+}
