@@ -127,10 +127,12 @@ impl Job {
     /// Whether a trusted device that is behind would still be on an audit of `seconds` long after the job's work is done.
     /// A piece that has `waited` so long that the other peers have passed it over too is let through.
     fn would_hold_up(&self, cx: &Context, peer: &Peer, seconds: f64, waited: Duration) -> bool {
-        let left_s = self.uncut_units as f64 / self.totals.0.max(f64::MIN_POSITIVE);
-        let late_s = peer.backlog().as_secs_f64() + seconds - left_s;
         let is_behind = peer.is_trusted && self.referees_behind_until > cx.now;
-        is_behind && late_s > (AUDIT_PATIENCE / 2).as_secs_f64() && waited < 2 * AUDIT_PATIENCE
+        if !is_behind || waited >= 2 * AUDIT_PATIENCE {
+            return false;
+        }
+        let left_s = self.uncut_units as f64 / self.totals.0.max(f64::MIN_POSITIVE);
+        peer.backlog().as_secs_f64() + seconds - left_s > (AUDIT_PATIENCE / 2).as_secs_f64()
     }
 
     /// Whether an able peer's opinion of the piece would be worth anything.
