@@ -50,22 +50,24 @@ pub struct Tiling {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Method {
-    /// Both operands pass through workgroup memory, `k_step` at a time.
-    Staged { k_step: u32, is_double_buffered: bool, copies_blocks: bool },
+    /// Both operands pass through workgroup memory, `k_step` at a time, and `k_lanes` invocations share each sum.
+    Staged { k_step: u32, k_lanes: u32, is_double_buffered: bool, copies_blocks: bool },
     /// Invocations read the operands themselves, and `k_lanes` of them share each sum. For thin shapes, and for CPUs.
     /// With `uses_subgroups`, lanes of one subgroup add up their sums by shuffles, without barriers.
     Direct { k_lanes: u32, uses_subgroups: bool },
 }
 
 const fn staged(tile: [u32; 2], registers: [u32; 2], k_step: u32, copies_blocks: bool) -> Tiling {
-    Tiling { tile, registers, method: Method::Staged { k_step, is_double_buffered: false, copies_blocks } }
+    Tiling { tile, registers, method: Method::Staged { k_step, k_lanes: 1, is_double_buffered: false, copies_blocks } }
 }
 
 const fn direct(tile: [u32; 2], registers: [u32; 2], k_lanes: u32) -> Tiling {
     Tiling { tile, registers, method: Method::Direct { k_lanes, uses_subgroups: false } }
 }
 
-const DOUBLE_BUFFERED: Method = Method::Staged { k_step: 8, is_double_buffered: true, copies_blocks: false };
+const DOUBLE_BUFFERED: Method =
+    Method::Staged { k_step: 8, k_lanes: 1, is_double_buffered: true, copies_blocks: false };
+const IN_TEAMS: Method = Method::Staged { k_step: 32, k_lanes: 4, is_double_buffered: true, copies_blocks: false };
 
 /// Each tiling, with the rough fraction of a GPU's multiply-add rate that it reaches on a large product.
 pub(super) const FAMILY: [(Tiling, f64); 17] = [
@@ -77,7 +79,7 @@ pub(super) const FAMILY: [(Tiling, f64); 17] = [
     (staged([128, 64], [8, 8], 16, false), 0.69),
     (staged([64, 64], [4, 8], 16, false), 0.52),
     (staged([32, 64], [4, 4], 32, false), 0.42),
-    (staged([32, 64], [4, 4], 64, true), 0.41),
+    (Tiling { tile: [32, 64], registers: [8, 4], method: IN_TEAMS }, 0.46),
     (staged([128, 16], [4, 4], 32, false), 0.33),
     (staged([16, 128], [4, 4], 16, false), 0.33),
     (direct([8, 4], [2, 4], 64), 0.12),
@@ -98,7 +100,7 @@ impl Tiling {
     }
 
     pub(super) fn invocations(&self) -> u32 {
-        let k_lanes = if let Method::Direct { k_lanes, .. } = self.method { k_lanes } else { 1 };
+        let (Method::Staged { k_lanes, .. } | Method::Direct { k_lanes, .. }) = self.method;
         self.lanes()[0] * self.lanes()[1] * k_lanes
     }
 

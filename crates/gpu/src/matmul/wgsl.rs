@@ -33,8 +33,8 @@ impl Plan {
         output(&mut code, shape.n % 4 == 0);
 
         let (globals, body) = match tiling.method {
-            Method::Staged { k_step, is_double_buffered, copies_blocks } => {
-                staged::Kernel { plan: self, k_step, is_double_buffered, copies_blocks }.source()
+            Method::Staged { k_step, k_lanes, is_double_buffered, copies_blocks } => {
+                staged::Kernel { plan: self, k_step, k_lanes, is_double_buffered, copies_blocks }.source()
             }
             Method::Direct { k_lanes, .. } => direct::source(self, k_lanes),
         };
