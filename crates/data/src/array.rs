@@ -1,6 +1,6 @@
 //! The bytes behind an [`ArrayRef`].
 
-use std::collections::HashMap;
+use std::{borrow::Cow, collections::HashMap};
 
 use bytes::Bytes;
 use tabswarm_protocol::{ArrayRef, ChunkRef, Hash, limits::CHUNK_BYTES};
@@ -44,6 +44,24 @@ impl ArrayData {
             bytes.extend_from_slice(segment);
         }
         bytes.into()
+    }
+
+    /// The contents in rows of `row_bytes`, and then any remainder. Only a row that crosses segments is copied.
+    pub fn rows(&self, row_bytes: usize) -> impl Iterator<Item = Cow<'_, [u8]>> {
+        let (mut segments, mut rest): (_, &[u8]) = (self.segments.iter(), &[]);
+        std::iter::from_fn(move || {
+            let mut row = Cow::<[u8]>::default();
+            while row.len() < row_bytes {
+                if rest.is_empty() {
+                    let Some(segment) = segments.next() else { break };
+                    rest = segment;
+                }
+                let part;
+                (part, rest) = rest.split_at(rest.len().min(row_bytes - row.len()));
+                if row.is_empty() { row = Cow::Borrowed(part) } else { row.to_mut().extend_from_slice(part) }
+            }
+            Some(row).filter(|row| !row.is_empty())
+        })
     }
 }
 

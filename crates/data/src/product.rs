@@ -13,7 +13,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tabswarm_protocol::{MatmulTask, SwarmError, Tile};
 
-use crate::{delta::Malformed, merge::misfit, steps};
+use crate::{ArrayData, delta::Malformed, merge::misfit, steps};
 
 /// WGSL lets a device round either way, so one operation may be off by this much, relatively.
 const ROUNDING: f64 = f32::EPSILON as f64;
@@ -51,13 +51,13 @@ impl Product {
         Ok(Self { task, contents: steps::zeroed(len_bytes, &what, pause).await? })
     }
 
-    pub fn merge(&mut self, tile: &Tile, result: &[u8]) -> Result<(), Malformed> {
-        if result.len() as u64 != tile.height() * tile.width() * 4 {
+    pub fn merge(&mut self, tile: &Tile, result: &ArrayData) -> Result<(), Malformed> {
+        if result.len_bytes() != tile.height() * tile.width() * 4 {
             return Err(Malformed("the tile is of the wrong size"));
         }
-        for (row, values) in tile.rows.clone().zip(result.chunks(tile.width() as usize * 4)) {
+        for (row, values) in tile.rows.clone().zip(result.rows(tile.width() as usize * 4)) {
             let start = (row * u64::from(self.task.n) + tile.columns.start) as usize * 4;
-            self.contents[start..start + values.len()].copy_from_slice(values);
+            self.contents[start..start + values.len()].copy_from_slice(&values);
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 use bytes::Bytes;
 use proptest::{collection::vec, prelude::*};
-use tabswarm_data::ChunkStore;
+use tabswarm_data::{ArrayData, ChunkStore};
 use tabswarm_protocol::{ArrayRef, ChunkRef};
 
 proptest! {
@@ -17,6 +17,13 @@ proptest! {
         let expected: Vec<u8> = chunks.concat().into_iter().skip(start).take(len).collect();
         prop_assert!(whole.is_well_formed() && slice.is_well_formed());
         prop_assert_eq!(store.resolve(&slice).unwrap().joined(), expected);
+    }
+
+    #[test]
+    fn rows_do_not_depend_on_the_segments(segments in vec(vec(any::<u8>(), 0..20), 0..8), row_bytes in 1..30usize) {
+        let whole = segments.concat();
+        let array = ArrayData { segments: segments.into_iter().map(Bytes::from).collect(), ..ArrayData::new(Bytes::new()) };
+        prop_assert_eq!(array.rows(row_bytes).collect::<Vec<_>>(), whole.chunks(row_bytes).collect::<Vec<_>>());
     }
 }
 

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use tabswarm_data::{Product, TileCheck, pack_panel};
+use tabswarm_data::{ArrayData, Product, TileCheck, pack_panel};
 use tabswarm_protocol::MatmulTask;
 
 use crate::values;
@@ -71,8 +71,9 @@ fn a_wide_product_is_assembled_from_its_panels() {
         pack_panel(&task, bytemuck::cast_slice(&b), &tile, &mut panels);
         // With A the identity, a tile is its panel.
         let [_, span] = task.part_spans(&tile);
-        assert!(product.merge(&tile, &[0; 4]).is_err());
-        product.merge(&tile, &panels[span.start as usize..span.end as usize]).unwrap();
+        assert!(product.merge(&tile, &ArrayData::new(vec![0; 4].into())).is_err());
+        let panel = panels[span.start as usize..span.end as usize].to_vec();
+        product.merge(&tile, &ArrayData::new(panel.into())).unwrap();
     }
     assert_eq!(values::<f32>(&product.finish()), b);
 }

@@ -9,7 +9,8 @@ use std::{
 use bytes::Bytes;
 use futures::future::{LocalBoxFuture, OptionFuture};
 use tabswarm_core::{Event, JobSnapshot, Lot, Report, Ticket};
-use tabswarm_platform::{breathe, spawn};
+use tabswarm_data::ArrayData;
+use tabswarm_platform::spawn;
 use tabswarm_protocol::{ArrayRef, ErrorCode, JobId, PeerId, SwarmError};
 
 use super::{
@@ -177,7 +178,7 @@ impl Host {
 
     pub(super) async fn check(&self, ticket: Ticket, job: JobId, units: Range<u64>, result: &ArrayRef) {
         if let Some(active) = self.jobs.get(&job) {
-            self.judge(ticket, active.results.check(units, self.bytes_of(result).await));
+            self.judge(ticket, active.results.check(units, self.contents_of(active, result).await));
         }
     }
 
@@ -189,15 +190,15 @@ impl Host {
         [reference, result]: [&ArrayRef; 2],
     ) {
         if let Some(active) = self.jobs.get(&job) {
-            self.judge(
-                ticket,
-                active.results.compare(units, self.bytes_of(reference).await, self.bytes_of(result).await),
-            );
+            let (reference, result) =
+                (self.contents_of(active, reference).await, self.contents_of(active, result).await);
+            self.judge(ticket, active.results.compare(units, reference, result));
         }
     }
 
     pub(super) async fn merge(&mut self, ticket: Ticket, job: JobId, lot: Lot, units: Range<u64>, result: &ArrayRef) {
-        let result = self.bytes_of(result).await;
+        let Some(active) = self.jobs.get(&job) else { return };
+        let result = self.contents_of(active, result).await;
         let Some(active) = self.jobs.get_mut(&job) else { return };
         active.mark_stale();
         let outcome = outcome(active.results.merge(lot, units, &result));
@@ -240,11 +241,8 @@ impl Host {
     }
 
     /// A result whose chunks are not as long as its peer said reads as empty, which is malformed.
-    async fn bytes_of(&self, result: &ArrayRef) -> Bytes {
-        match self.chunks.resolve(result) {
-            Some(data) => data.joined_in_steps(&breathe).await,
-            None => Bytes::new(),
-        }
+    async fn contents_of(&self, job: &ActiveJob, result: &ArrayRef) -> ArrayData {
+        job.results.readable(self.chunks.resolve(result).unwrap_or_else(|| ArrayData::new(Bytes::new()))).await
     }
 
     pub(super) fn count_ended(&self) {

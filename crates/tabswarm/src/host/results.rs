@@ -2,10 +2,9 @@
 
 use std::{borrow::Cow, cell::RefCell, ops::Range, rc::Rc, sync::Arc};
 
-use bytes::Bytes;
 use futures::{FutureExt, future::LocalBoxFuture};
 use tabswarm_core::{Lot, MergeOutcome};
-use tabswarm_data::{MergeError, Merger, Product, TileCheck, steps};
+use tabswarm_data::{ArrayData, MergeError, Merger, Product, TileCheck, steps};
 use tabswarm_kernel::Form;
 use tabswarm_platform::breathe;
 use tabswarm_protocol::{Grid, MatmulTask, SwarmError};
@@ -43,10 +42,18 @@ impl Results {
         }
     }
 
-    /// The user's check, or Freivalds' test.
-    pub fn check(&self, units: Range<u64>, result: Bytes) -> LocalBoxFuture<'static, Result<bool, SwarmError>> {
+    /// `result` as the other methods read it fastest: a shader's in one segment, and a tile as it is.
+    pub async fn readable(&self, result: ArrayData) -> ArrayData {
         match self {
-            Self::Shader(shader) => match (&shader.check, shader.outputs.expand(units.clone(), &result)) {
+            Self::Shader(_) => ArrayData { segments: vec![result.joined_in_steps(&breathe).await], ..result },
+            Self::Matmul(_) => result,
+        }
+    }
+
+    /// The user's check, or Freivalds' test.
+    pub fn check(&self, units: Range<u64>, result: ArrayData) -> LocalBoxFuture<'static, Result<bool, SwarmError>> {
+        match self {
+            Self::Shader(shader) => match (&shader.check, shader.outputs.expand(units.clone(), &result.joined())) {
                 (Some(check), Ok(outputs)) => {
                     let (items, outputs) = (shader.grid.item_span(units.clone()), present(&shader.forms, outputs));
                     check(PieceOutputs { workgroups: units, items, outputs })
@@ -56,12 +63,12 @@ impl Results {
             Self::Matmul(matmul) => {
                 let (tile, check) = (matmul.task.tile(units), matmul.check.clone());
                 Box::pin(async move {
-                    if result.len() as u64 != tile.height() * tile.width() * 4 {
+                    if result.len_bytes() != tile.height() * tile.width() * 4 {
                         return Ok(false);
                     }
-                    for (row, claimed) in tile.rows.clone().zip(result.chunks(tile.width() as usize * 4)) {
+                    for (row, claimed) in tile.rows.clone().zip(result.rows(tile.width() as usize * 4)) {
                         breathe().await;
-                        if !check.borrow_mut().as_mut().is_some_and(|check| check.accepts_row(&tile, row, claimed)) {
+                        if !check.borrow_mut().as_mut().is_some_and(|check| check.accepts_row(&tile, row, &claimed)) {
                             return Ok(false);
                         }
                     }
@@ -75,21 +82,21 @@ impl Results {
     pub fn compare(
         &self,
         units: Range<u64>,
-        reference: Bytes,
-        result: Bytes,
+        reference: ArrayData,
+        result: ArrayData,
     ) -> LocalBoxFuture<'static, Result<bool, SwarmError>> {
         match self {
             Self::Shader(shader) => {
                 let outputs = shader.outputs.clone();
-                Box::pin(async move { Ok(outputs.agree(units, &reference, &result, &breathe).await) })
+                Box::pin(async move { Ok(outputs.agree(units, &reference.joined(), &result.joined(), &breathe).await) })
             }
             Self::Matmul(_) => self.check(units, result),
         }
     }
 
-    pub fn merge(&mut self, lot: Lot, units: Range<u64>, result: &[u8]) -> Result<(), MergeError> {
+    pub fn merge(&mut self, lot: Lot, units: Range<u64>, result: &ArrayData) -> Result<(), MergeError> {
         match self {
-            Self::Shader(shader) => shader.merger.merge(lot, units, result),
+            Self::Shader(shader) => shader.merger.merge(lot, units, &result.joined()),
             Self::Matmul(matmul) => {
                 matmul.product.merge(&matmul.task.tile(units), result).map_err(MergeError::Malformed)
             }
