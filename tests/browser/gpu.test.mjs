@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { rigTest, until } from "../support/index.mjs";
+import { jobHelpers } from "../support/jobs.mjs";
 
 /** Whether a product of small integers, which both f16 and f32 hold exactly, comes out right. */
 async function isProductRight({ types, shape: [m, k, n] }) {
@@ -129,4 +130,48 @@ rigTest("throttled tabs of one browser take turns, and outlast one that never pa
   // On an overloaded machine a submit may outlast the other tab's patience, and then they do overlap.
   const overlaps = a.filter(([start, end]) => b.some(([from, to]) => from < end && start < to));
   assert.ok(a.length > 4 && b.length > 4 && overlaps.length < a.length / 4, JSON.stringify({ a, b }));
+});
+
+/** Adds the time of each turn that the tab gets to `turns`. */
+function watchTurns() {
+  globalThis.turns = [];
+  const { request } = LockManager.prototype;
+  LockManager.prototype.request = function (name, options, hold) {
+    return request.call(this, name, options, (lock) => {
+      if (name === "tabswarm:gpu") turns.push(Date.now());
+      return hold(lock);
+    });
+  };
+}
+
+rigTest("tabs of one browser at full share take turns on a long kernel, and none on tiny jobs", async (rig) => {
+  const coordinator = await rig.coordinator({ local: false }, { init: jobHelpers });
+  const tabs = [];
+  for (const name of ["a", "b"]) {
+    tabs.push(await rig.volunteer(coordinator.joinUrl, { name, share: 1 }, { beside: coordinator, init: watchTurns }));
+  }
+  const turnsOfTabs = () => Promise.all(tabs.map((tab) => tab.evaluate(() => turns)));
+  await coordinator.evaluate(async () => {
+    await swarm.waitForPeers(2);
+    for (let count = 0; count < 10; count++) await swarm.run(mixJob(1, { verify: "none" })).result;
+  });
+  assert.deepEqual(await turnsOfTabs(), [[], []]);
+
+  await coordinator.evaluate(() => {
+    const wgsl = `
+      @group(0) @binding(0) var<storage, read_write> folded: atomic<u32>;
+      @compute @workgroup_size(64)
+      fn main(@builtin(global_invocation_id) id: vec3u) {
+        var x = id.x + id.y;
+        for (var i = 0u; i < 200u; i++) { x = (x ^ (x >> 15u)) * 0x2c1b3c6du + 1u; }
+        atomicXor(&folded, x);
+      }`;
+    const bindings = { folded: tabswarm.output(1, { merge: "xor" }) };
+    swarm.run({ wgsl, items: [2 ** 20, 2 ** 20], bindings, verify: "none" });
+  });
+  // The job would take hours, so neither tab ever runs out of work.
+  await until(async () => {
+    const [a, b] = await turnsOfTabs();
+    return a.filter((start, index) => b.some((other) => start < other && other < a[index + 1])).length >= 10;
+  });
 });

@@ -24,7 +24,7 @@ pub(crate) struct Dispatch {
     pub units: u64,
     pub pace: Rc<Pace>,
     pub tally: Rc<Tally>,
-    pub _baton: Option<Rc<Baton>>,
+    pub baton: Option<Rc<Baton>>,
 }
 
 #[derive(Default)]

@@ -3,8 +3,9 @@
 use std::{ops::Range, rc::Rc, sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use futures::Stream;
 use tabswarm_data::ArrayData;
-use tabswarm_protocol::{DeviceInfo, ErrorCode, PieceError, SwarmError, Task, Work};
+use tabswarm_protocol::{DeviceInfo, ErrorCode, Hash, PieceError, SwarmError, Task, Work};
 
 use crate::{Adapter, Cancel, backend, gpu::Gpu, matmul, probe, run::Run};
 
@@ -110,6 +111,14 @@ impl Device {
             Ok(PieceOutput { result, busy: run.finish().await? })
         };
         self.gpu.unless_stopped(&cancel, self.gpu.with_room(attempt)).await
+    }
+
+    /// Uploads the array `id` as its `segments` come, each with its offset, so that a piece finds it on the device.
+    ///
+    /// They may come in any order, and must not overlap. If they end early, or anything fails, nothing is kept.
+    pub async fn preload(&self, id: Hash, len_bytes: u64, segments: impl Stream<Item = (u64, Bytes)>) {
+        let attempt = async { self.gpu.run_beside_others().await.preload(id, len_bytes, segments).await };
+        self.gpu.unless_stopped(&Cancel::new(), attempt).await.ok();
     }
 
     /// Sets the fraction of the time that the GPU may work, from 0.01 to 1. It rests after each submit to keep to it.

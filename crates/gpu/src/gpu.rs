@@ -139,9 +139,8 @@ impl Gpu {
         self: &Rc<Self>,
         attempt: impl AsyncFn(Run) -> Result<T, PieceError>,
     ) -> Result<T, PieceError> {
-        drop(self.entrance.lock().await);
-        let refusals = self.memory.refusals();
-        match attempt(Run::new(self)).await {
+        let (run, refusals) = (self.run_beside_others().await, self.memory.refusals());
+        match attempt(run).await {
             Err(PieceError::Refused(_)) if self.memory.refusals() > refusals => {
                 let _entrance = self.entrance.lock().await;
                 self.idle().await;
@@ -154,6 +153,11 @@ impl Gpu {
     /// A run for background work, which starts only when no piece is running or waiting for room.
     pub async fn run_when_idle(self: &Rc<Self>) -> Run {
         self.idle().await;
+        self.run_beside_others().await
+    }
+
+    /// A run that starts once no piece has the device to itself.
+    pub async fn run_beside_others(self: &Rc<Self>) -> Run {
         drop(self.entrance.lock().await);
         Run::new(self)
     }

@@ -4,7 +4,11 @@
 //! thousand of them take no longer than one. Shrinking a submit that is already at its floor frees the GPU no sooner,
 //! and leaves nearly all of it idle.
 
-use std::{cell::Cell, time::Duration};
+use std::{
+    cell::{Cell, RefCell},
+    collections::VecDeque,
+    time::Duration,
+};
 
 /// Leaves room under 50 ms for units that turn out dearer than the last ones.
 pub(crate) const TARGET: Duration = Duration::from_millis(40);
@@ -12,6 +16,8 @@ pub(crate) const TARGET: Duration = Duration::from_millis(40);
 const GROWTH: f64 = 4.0;
 /// Times within this ratio count as the same.
 const NOISE: f64 = 1.25;
+/// How many of the latest submits a forecast rests on.
+const FORECAST_SUBMITS: usize = 5;
 
 /// What has been learnt about one task's speed on this device.
 #[derive(Debug)]
@@ -21,6 +27,8 @@ pub(crate) struct Pace {
     floor: Cell<Option<f64>>,
     /// The units and seconds of the first of an unbroken series of submits that ran too long.
     first_too_long: Cell<Option<(u64, f64)>>,
+    /// In the latest submits, from the first that was long enough for the round trip not to matter.
+    seconds_per_unit: RefCell<VecDeque<f64>>,
     pub has_overrun: Cell<bool>,
 }
 
@@ -31,6 +39,7 @@ impl Pace {
             units: Cell::new(first_units.max(1)),
             floor: Cell::new(None),
             first_too_long: Cell::new(None),
+            seconds_per_unit: RefCell::default(),
             has_overrun: Cell::new(false),
         }
     }
@@ -43,6 +52,25 @@ impl Pace {
     /// The part of a full submit that `units` should take.
     pub fn load(&self, units: u64) -> f64 {
         units as f64 / self.units.get() as f64 + self.floor.get().unwrap_or(0.0) / TARGET.as_secs_f64()
+    }
+
+    /// How long `units` should take with the GPU to themselves, or zero while only short submits have been timed.
+    ///
+    /// It goes by the second quickest of the latest submits. Other tabs slow many, and a late report flatters one.
+    pub fn forecast(&self, units: u64) -> Duration {
+        let mut latest = Vec::from(self.seconds_per_unit.borrow().clone());
+        latest.sort_by(f64::total_cmp);
+        let seconds_per_unit = latest.get(usize::from(latest.len() > 2)).copied().unwrap_or(0.0);
+        Duration::try_from_secs_f64(units as f64 * seconds_per_unit).unwrap_or(Duration::MAX)
+    }
+
+    /// Learns for [`forecast`](Self::forecast) that `units` `took` so much of a submit.
+    pub fn record_part(&self, units: u64, took: Duration) {
+        let mut latest = self.seconds_per_unit.borrow_mut();
+        if !latest.is_empty() || took >= TARGET / 4 {
+            latest.truncate(FORECAST_SUBMITS - 1);
+            latest.push_front(took.as_secs_f64() / units as f64);
+        }
     }
 
     /// Learns from a submit of `units` that `took` so long, where it should have taken `target`.
@@ -115,6 +143,17 @@ mod tests {
         drive(&pace, 30, 4000, 1e-4);
         let submits = drive(&pace, 30, 4000, 0.06);
         assert!(submits[15..].iter().all(|&(units, _)| units >= 4000), "{submits:?}");
+    }
+
+    #[test]
+    fn a_forecast_ignores_short_first_submits_slowed_ones_and_one_that_looked_instant() {
+        let pace = Pace::new(1);
+        pace.record_part(1, Duration::from_millis(3));
+        assert_eq!(pace.forecast(1000), Duration::ZERO);
+        for ms in [55, 20, 0, 38, 21] {
+            pace.record_part(1000, Duration::from_millis(ms));
+        }
+        assert_eq!(pace.forecast(500), Duration::from_millis(10));
     }
 
     #[test]

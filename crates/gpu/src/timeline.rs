@@ -4,17 +4,22 @@
 //! when it is made or when the one before it ends, whichever is later.
 //!
 //! That clock cannot tell a submit's own time from time spent behind another tab's, and a throttled tab would rest for
-//! both. So throttled tabs take turns, and wait for the [`Baton`] off the clock.
+//! both. A driver also loses about a tenth of the GPU to switching between tabs that have work queued at once. So tabs
+//! take turns, and wait for the [`Baton`] off the clock. At full share, a tab passes it on just before its submit ends.
 
 use std::{
     cell::{Cell, RefCell},
     collections::VecDeque,
+    pin::pin,
     rc::{Rc, Weak},
     time::Duration,
 };
 
-use futures::channel::oneshot;
-use tabswarm_platform::{now, spawn, timeout};
+use futures::{
+    channel::oneshot,
+    future::{Either, select},
+};
+use tabswarm_platform::{now, sleep, spawn, timeout};
 
 use crate::{
     backend::Baton,
@@ -32,6 +37,8 @@ const SMALLEST_SHARE: f64 = 0.01;
 const TIMER_SLACK: Duration = Duration::from_millis(20);
 /// Time spent waiting for other tabs shortens later rests, by at most this much.
 const MOST_HELD_UP: Duration = Duration::from_millis(250);
+/// From letting go of the baton until the next tab's work is on the GPU. In Chromium, 3 to 4 ms loses least.
+const HANDOVER: Duration = Duration::from_micros(3500);
 /// A running submit is looked at this often. Counting looks, not time, keeps a frozen tab from blaming its kernel.
 const WATCH_INTERVAL: Duration = Duration::from_millis(500);
 /// Twice what Windows allows before it resets the GPU.
@@ -54,6 +61,8 @@ pub(crate) struct Timeline {
     cycle: Cell<(Duration, Duration)>,
     /// Alive while a submit holds it.
     baton: RefCell<Weak<Baton>>,
+    /// The forecast time of the submits made since it was taken.
+    turn_length: Cell<Duration>,
     /// Waiting for the baton that has not been made up for.
     held_up: Cell<Duration>,
     /// The tickets of the pieces that want to submit, in order.
@@ -89,6 +98,7 @@ impl Timeline {
             busy: Cell::default(),
             cycle: Cell::default(),
             baton: RefCell::default(),
+            turn_length: Cell::default(),
             held_up: Cell::default(),
             line: RefCell::default(),
             last_ticket: Cell::new(0),
@@ -134,6 +144,39 @@ impl Timeline {
         took
     }
 
+    /// How long before its submit should end a tab at full share passes the baton on.
+    fn handover(&self) -> Duration {
+        HANDOVER.max(self.latency.get())
+    }
+
+    /// The baton for a submit at full share, unless that is too short to need one.
+    ///
+    /// A turn is about as long as a full submit if another tab is waiting. A tab that is alone never has to let go.
+    async fn take_turn(&self, forecast: Duration) -> Option<Rc<Baton>> {
+        if forecast < self.handover() {
+            return None;
+        }
+        let is_held = || self.baton.borrow().strong_count() > 0;
+        if is_held() && self.turn_length.get().saturating_add(forecast / 2) > TARGET && Baton::is_awaited().await {
+            self.changed.until(|| (!is_held()).then_some(())).await;
+        }
+        let baton = self.take_baton().await;
+        self.turn_length.update(|length| length.saturating_add(forecast));
+        Some(baton)
+    }
+
+    /// Holds `batons` until the submit numbered `serial` is about to end. A throttled tab's stay until this is dropped.
+    async fn hold(&self, batons: Vec<Rc<Baton>>, serial: u64, submitted: Duration, forecast: Duration) {
+        if !batons.is_empty() && self.share.get() == 1.0 {
+            self.changed.until(|| (self.finished.get() >= serial).then_some(())).await;
+            let ends = submitted.max(self.last_finish.get()).saturating_add(forecast);
+            sleep(ends.saturating_sub(now() + self.handover())).await;
+            drop(batons);
+            self.changed.notify();
+        }
+        std::future::pending().await
+    }
+
     async fn take_baton(&self) -> Rc<Baton> {
         if let Some(baton) = self.baton.borrow().upgrade() {
             return baton;
@@ -142,13 +185,14 @@ impl Timeline {
         let baton = Rc::new(Baton::take().await);
         self.held_up.update(|held_up| (held_up + (now() - asked)).min(MOST_HELD_UP));
         self.baton.replace(Rc::downgrade(&baton));
+        self.turn_length.take();
         baton
     }
 }
 
 impl Turn<'_> {
-    /// Waits until this piece may make a submit. A throttled one must keep the baton until that has ended.
-    pub async fn ready(&self) -> Option<Rc<Baton>> {
+    /// Waits until this piece may make a submit. The baton, if it gets one, belongs in that submit's [`Dispatch`].
+    pub async fn ready(&self, forecast: impl Fn() -> Duration) -> Option<Rc<Baton>> {
         let timeline = self.timeline;
         loop {
             let is_open = || {
@@ -159,7 +203,7 @@ impl Turn<'_> {
             timeline.changed.until(|| is_open().then_some(())).await;
             let (share, rest) = (timeline.share.get(), timeline.rest_ends().saturating_sub(now()));
             if share == 1.0 {
-                return None;
+                return timeline.take_turn(forecast()).await;
             }
             if rest.is_zero() {
                 return Some(timeline.take_baton().await);
@@ -189,7 +233,7 @@ impl Gpu {
     fn await_end(
         self: &Rc<Self>,
         submitted: Duration,
-        dispatches: Vec<Dispatch>,
+        mut dispatches: Vec<Dispatch>,
         mut end: oneshot::Receiver<Duration>,
     ) {
         let serial = self.timeline.submitted.replace(self.timeline.submitted.get() + 1);
@@ -198,12 +242,16 @@ impl Gpu {
             let timeline = &gpu.timeline;
             let overrun = timeline.overrun.get();
             let mut watched = Duration::ZERO;
+            let batons = dispatches.iter_mut().filter_map(|dispatch| dispatch.baton.take()).collect();
+            let forecasts = dispatches.iter().map(|dispatch| dispatch.pace.forecast(dispatch.units));
+            let forecast = forecasts.fold(Duration::ZERO, Duration::saturating_add);
+            let mut holding = pin!(timeline.hold(batons, serial, submitted, forecast));
             let ended = loop {
-                match timeout(WATCH_INTERVAL, &mut end).await {
-                    Some(ended) => break ended.unwrap_or_else(|_| now()),
-                    None if gpu.loss().is_some() => return,
-                    None if timeline.finished.get() >= serial => watched += WATCH_INTERVAL,
-                    None => {}
+                match timeout(WATCH_INTERVAL, select(&mut end, &mut holding)).await {
+                    Some(Either::Left((ended, _))) => break ended.unwrap_or_else(|_| now()),
+                    _ if gpu.loss().is_some() => return,
+                    _ if timeline.finished.get() >= serial => watched += WATCH_INTERVAL,
+                    _ => {}
                 }
                 if watched >= overrun * HUNG_OVERRUNS {
                     gpu.lose(device_lost(&format!("a submit had not ended after {} s", watched.as_secs())));
@@ -215,7 +263,9 @@ impl Gpu {
                 }
             };
             let (took, latency) = (timeline.finish(submitted, ended), timeline.latency.get());
-            for Dispatch { units, pace, tally, .. } in &dispatches {
+            let loads: Vec<_> = dispatches.iter().map(|dispatch| dispatch.pace.load(dispatch.units)).collect();
+            for (Dispatch { units, pace, tally, .. }, load) in dispatches.iter().zip(&loads) {
+                pace.record_part(*units, took.mul_f64(load / loads.iter().sum::<f64>()));
                 // Ends that are heard together make the later submits look instant.
                 pace.record(*units, took.max(latency / 2), TARGET.max(latency));
                 tally.in_flight.update(|count| count - 1);
@@ -244,7 +294,7 @@ mod tests {
             let (_report_end, end) = oneshot::channel();
             gpu.await_end(
                 now(),
-                vec![Dispatch { units: 1, pace: pace.clone(), tally: tally.clone(), _baton: None }],
+                vec![Dispatch { units: 1, pace: pace.clone(), tally: tally.clone(), baton: None }],
                 end,
             );
             gpu.timeline.changed.until(|| tally.has_overrun.get().then_some(())).await;

@@ -9,7 +9,7 @@ use tabswarm_gpu::{Cancel, Device, DeviceOptions};
 use tabswarm_platform::{sleep, spawn};
 use tabswarm_protocol::{ArrayRef, ChunkRef, ErrorCode, Message, PeerId, PieceError, SwarmError};
 
-use crate::{cpu, hashing::Hashed};
+use crate::{cpu, hashing::Hashed, preload::Preloads};
 
 /// The waits before each try to replace a lost device. A browser's GPU process takes seconds to come back.
 const REOPEN_WAITS_MS: [u64; 6] = [250, 1000, 2000, 4000, 8000, 16_000];
@@ -46,13 +46,15 @@ pub struct Engine {
     chunks: ChunkStore,
     processor: Processor,
     runs: HashMap<RunId, Cancel>,
+    preloads: Preloads,
     tell: Rc<dyn Fn(News)>,
 }
 
 impl Engine {
     pub fn new(options: WorkerOptions, processor: Processor, tell: impl Fn(News) + 'static) -> Self {
         let (worker, tell) = (Worker::new(options), Rc::new(tell));
-        let mut engine = Self { worker, chunks: ChunkStore::default(), processor, runs: HashMap::new(), tell };
+        let (chunks, runs, preloads) = Default::default();
+        let mut engine = Self { worker, chunks, processor, runs, preloads, tell };
         engine.announce_device();
         engine
     }
@@ -108,7 +110,13 @@ impl Engine {
 
     pub fn poll_outgoing(&mut self) -> Option<Outgoing> {
         loop {
-            match self.worker.poll_action()? {
+            let Some(action) = self.worker.poll_action() else {
+                if let Processor::Gpu(device, _) = &self.processor {
+                    self.preloads.update(self.worker.awaited_arrays(), &self.chunks, device);
+                }
+                return None;
+            };
+            match action {
                 WorkerAction::Send(message) => return Some(Outgoing::Message(message)),
                 WorkerAction::SendChunk(hash) => {
                     if let Some(bytes) = self.chunks.get(&hash) {

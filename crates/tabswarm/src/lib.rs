@@ -22,6 +22,7 @@ mod host;
 mod job;
 mod launch;
 mod output;
+mod preload;
 mod run;
 mod stats;
 pub mod store;

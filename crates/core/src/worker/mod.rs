@@ -150,6 +150,13 @@ impl Worker {
         self.view.clone()
     }
 
+    /// The inputs of the first piece that waits for chunks to cross a link.
+    pub fn awaited_arrays(&self) -> impl Iterator<Item = &ArrayRef> {
+        let is_short = |piece: &&Piece| !piece.inputs.iter().all(|chunk| self.cache.contains(chunk));
+        let first = self.waiting.iter().filter(|_| !self.options.is_local).find(is_short);
+        first.into_iter().flat_map(|piece| piece.run.task.arrays.iter().chain(&piece.run.parts))
+    }
+
     fn on_message(&mut self, message: Message) {
         match message {
             _ if self.link == Link::None => {}

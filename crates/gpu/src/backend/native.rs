@@ -100,6 +100,10 @@ pub(crate) fn copy_mapped(view: &wgpu::BufferView, into: &mut [u8]) {
 pub(crate) struct Baton;
 
 impl Baton {
+    pub async fn is_awaited() -> bool {
+        false
+    }
+
     pub async fn take() -> Self {
         Self
     }

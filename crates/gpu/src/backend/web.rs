@@ -113,16 +113,22 @@ pub(crate) fn copy_mapped(view: &wgpu::BufferView, into: &mut [u8]) {
     view.as_uint8array().copy_to(into);
 }
 
-/// The right to submit, which the throttled tabs of one browser pass among themselves.
+/// The right to submit, which the tabs of one browser pass among themselves.
 pub(crate) struct Baton {
     _lock: Option<TabLock>,
 }
 
 impl Baton {
+    const LOCK: &str = "gpu";
+
+    pub async fn is_awaited() -> bool {
+        TabLock::is_awaited(Self::LOCK).await.unwrap_or_default()
+    }
+
     pub async fn take() -> Self {
         /// Enough for a dozen tabs' submits. A holder that takes longer is probably frozen.
         const PATIENCE: Duration = Duration::from_millis(500);
-        let request = |if_held| TabLock::request("gpu", if_held);
+        let request = |if_held| TabLock::request(Self::LOCK, if_held);
         let granted = match timeout(PATIENCE, request(IfHeld::Wait)).await {
             Some(granted) => granted,
             None => request(IfHeld::Steal).await,

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
-use futures::{future::join_all, join};
+use bytes::Bytes;
+use futures::{future::join_all, join, stream};
 use tabswarm_gpu::{Cancel, Device, DeviceOptions, adapters};
 use tabswarm_platform::{block_on, now, sleep};
 use tabswarm_protocol::{ErrorCode, Limits, PieceError};
@@ -40,6 +41,24 @@ fn overlapping_pieces_upload_a_shared_array_once() {
         let product = Product::new(4 * 128, 32, 64, 0);
         join_all((0..4).map(|band| product.assert_right(&device, band..band + 1))).await;
         assert_eq!(device.stats().uploaded_bytes, (4 * 128 + 64) * 32 * 4);
+    });
+}
+
+#[test]
+fn an_array_that_was_preloaded_in_any_order_is_not_uploaded_again_unless_a_part_was_missing_or_misplaced() {
+    with_device(DeviceOptions::default(), async |device| {
+        for (seed, segment_bytes, left_out, is_kept) in [(0, 1000, 0, true), (1, 1000, 1, false), (2, 1002, 0, false)] {
+            let product = Product::new(33, 31, 5, seed << 8);
+            let [a, b] = &product.parts(0..1)[..] else { panic!("a tile has two parts") };
+            let bytes = a.joined();
+            let place = |(index, segment)| ((index * segment_bytes) as u64, Bytes::copy_from_slice(segment));
+            let segments = bytes.chunks(segment_bytes).enumerate().rev().skip(left_out).map(place);
+            device.preload(a.id, a.len_bytes(), stream::iter(segments)).await;
+
+            let before = device.stats().uploaded_bytes;
+            product.assert_right(&device, 0..1).await;
+            assert_eq!(device.stats().uploaded_bytes - before, b.len_bytes() + if is_kept { 0 } else { a.len_bytes() });
+        }
     });
 }
 

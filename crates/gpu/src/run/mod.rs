@@ -2,13 +2,14 @@
 //!
 //! A run is cancelled by dropping its future, which can happen at any `await`.
 
+mod upload;
+
 use std::{ops::Range, pin::pin, rc::Rc, time::Duration};
 
 use futures::{
     channel::oneshot,
     future::{Either, join_all, select},
 };
-use tabswarm_data::ArrayData;
 use tabswarm_platform::breathe;
 use tabswarm_protocol::{ErrorCode, PieceError, SwarmError};
 
@@ -23,10 +24,6 @@ use crate::{
 
 /// Copying this much holds the thread for a millisecond or two.
 const SLICE_BYTES: usize = 1 << 20;
-/// A write of this much needs no new staging memory.
-const SMALL_WRITE_BYTES: usize = 4 << 10;
-/// Uploads are staged until the next submit, so a long one is flushed this often.
-const FLUSH_BYTES: u64 = 32 << 20;
 /// Verdicts are collected once a long piece has this many waiting.
 const MAX_WAITING_VERDICTS: usize = 64;
 
@@ -53,15 +50,6 @@ impl Run {
         value
     }
 
-    /// Writes to a buffer, as [`checked`](Self::checked) would. Each error scope costs more than a small write does.
-    fn write(&self, buffer: &Buffer, offset: u64, bytes: &[u8]) {
-        if bytes.len() > SMALL_WRITE_BYTES || self.gpu.batch.holds_commands_of(&self.tally) {
-            self.checked(|_, queue| queue.write_buffer(&buffer.raw, offset, bytes));
-        } else {
-            self.create(|_| self.gpu.queue.write_buffer(&buffer.raw, offset, bytes));
-        }
-    }
-
     /// Makes something small, such as a bind group. An error fails the piece.
     pub fn create<T>(&self, calls: impl FnOnce(&wgpu::Device) -> T) -> T {
         let (value, verdict) = validated(&self.gpu.device, || calls(&self.gpu.device));
@@ -72,19 +60,6 @@ impl Run {
     /// A storage or uniform buffer with any contents: clear or write it first.
     pub async fn buffer(&self, len_bytes: u64) -> Result<Buffer, PieceError> {
         self.gpu.memory.buffer(&self.gpu.device, len_bytes, BINDABLE).await
-    }
-
-    /// `array` on the device, followed by zeros up to a multiple of 16 bytes. It is uploaded only if it is not cached,
-    /// and other pieces share it, so never write to it.
-    pub async fn array(&self, array: &ArrayData) -> Result<Rc<Buffer>, PieceError> {
-        let slot = self.gpu.memory.array_slot(array.id);
-        let mut cached = slot.lock().await;
-        if let Some(buffer) = cached.as_ref().filter(|buffer| buffer.len_bytes == array.len_bytes()) {
-            return Ok(buffer.clone());
-        }
-        let buffer = self.buffer(array.len_bytes()).await?;
-        self.upload(&buffer, array).await;
-        Ok(cached.insert(Rc::new(buffer)).clone())
     }
 
     /// Submits commands that take no time to speak of, such as clears and copies, without waiting for a turn.
@@ -105,13 +80,14 @@ impl Run {
     ) -> Result<(), PieceError> {
         let turn = self.gpu.timeline.line_up();
         while !units.is_empty() {
-            let _baton = self.unless_overrun(turn.ready()).await?;
+            let forecast = || pace.forecast(pace.next_units(units.end - units.start));
+            let baton = self.unless_overrun(turn.ready(forecast)).await?;
             if pace.has_overrun.get() {
                 return Err(overrun());
             }
             let wanted = units.start..units.start + pace.next_units(units.end - units.start);
             let dispatch =
-                Dispatch { units: wanted.end - wanted.start, pace: pace.clone(), tally: self.tally.clone(), _baton };
+                Dispatch { units: wanted.end - wanted.start, pace: pace.clone(), tally: self.tally.clone(), baton };
             if !self.gpu.batch.has_room_for(&dispatch) {
                 self.gpu.flush();
                 continue;
@@ -193,39 +169,6 @@ impl Run {
         }
     }
 
-    /// Writes must be whole words, and segments have any length, so the odd bytes of one are carried into the next.
-    async fn upload(&self, buffer: &Buffer, array: &ArrayData) {
-        let (mut offset, mut flushed) = (0, 0);
-        let mut write = |bytes: &[u8]| {
-            if !bytes.is_empty() {
-                self.write(buffer, offset, bytes);
-                offset += bytes.len() as u64;
-            }
-            if offset - flushed >= FLUSH_BYTES {
-                self.submit(|_| {});
-                self.gpu.flush();
-                flushed = offset;
-            }
-        };
-        let mut carried = Vec::new();
-        for slice in array.segments.iter().flat_map(|segment| segment.chunks(SLICE_BYTES)) {
-            let (head, rest) = slice.split_at(slice.len().min(carried.len().next_multiple_of(16) - carried.len()));
-            carried.extend_from_slice(head);
-            if carried.len() == 16 {
-                write(&std::mem::take(&mut carried));
-            }
-            let (whole, odd) = rest.split_at(rest.len() & !15);
-            write(whole);
-            carried.extend_from_slice(odd);
-            breathe().await;
-        }
-        if !carried.is_empty() || buffer.len_bytes == 0 {
-            carried.resize(16, 0);
-            write(&carried);
-        }
-        self.gpu.memory.uploaded_bytes.update(|total| total + buffer.len_bytes);
-    }
-
     async fn collect_verdicts(&self, most: usize) -> Result<(), PieceError> {
         let count = self.tally.verdicts.borrow().len().min(most);
         let oldest: Vec<_> = self.tally.verdicts.borrow_mut().drain(..count).collect();
@@ -263,6 +206,7 @@ fn overrun() -> PieceError {
 
 #[cfg(test)]
 mod tests {
+    use tabswarm_data::ArrayData;
     use tabswarm_platform::block_on;
 
     use super::*;
