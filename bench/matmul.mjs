@@ -69,24 +69,25 @@ try {
     ["gpuMs", "TFLOP/s by the GPU's timestamps"],
     ["wallMs", "TFLOP/s by the clock, products back to back"],
   ])) {
-    const columns = ["m x k x n", "tabswarm", "untuned", ...Object.values(PEERS), "cuBLAS", "÷ best browser peer"];
-    const row = table(title, [...columns, "÷ cuBLAS"]);
-    for (const { name, flops, peers, best, first, f16 } of rows) {
+    const columns = ["m x k x n", "tabswarm", "untuned", "batched", ...Object.values(PEERS), "cuBLAS"];
+    const row = table(`${title}; * marks a batched library`, [...columns, "÷ best browser peer", "÷ cuBLAS"]);
+    for (const { name, flops, peers, best, first, batched, f16 } of rows) {
       const rate = (/** @type {Timing | undefined} */ timing) =>
         timing ? withSpread(timing[clock].map((ms) => flops / ms / 1e9)) : "failed";
-      const ratio = (/** @type {Timing[]} */ others) =>
-        figure(Math.min(...others.map((other) => median(other[clock]))) / median(best[clock]));
-      const [native, ofNative] = cublas[name] ? [rate(cublas[name]), ratio([cublas[name]])] : ["not run", ""];
+      const marked = (/** @type {Timing | undefined} */ timing) => `${rate(timing)}${timing?.isBatched ? " *" : ""}`;
+      // Each library is set against the kernel launched in that library's way.
+      const lead = (/** @type {Timing} */ other) =>
+        median(other[clock]) / median((other.isBatched ? batched : best)[clock]);
+      const native = cublas[name] && { ...cublas[name], isBatched: true };
       row(
         name,
-        rate(best),
-        rate(first),
-        ...peers.map(rate),
-        native,
-        ratio(peers.filter((peer) => peer !== undefined)),
-        ofNative,
+        ...[best, first, batched].map(rate),
+        ...peers.map(marked),
+        native ? marked(native) : "not run",
+        figure(Math.min(...peers.filter((peer) => peer !== undefined).map(lead))),
+        native ? figure(lead(native)) : "",
       );
-      if (f16) row(`${name}, f16 inputs`, rate(f16), "", "", "", "", "", "", "");
+      if (f16) row(`${name}, f16 inputs`, rate(f16), ...Array(columns.length).fill(""));
     }
   }
 } finally {
@@ -98,7 +99,7 @@ try {
  * Times the plans that the product would: its first guess, and the one that a search among them would keep.
  * @param {Shape} shape
  * @param {object} device
- * @returns {Promise<{ first: Timing, best: Timing }>}
+ * @returns {Promise<{ first: Timing, best: Timing, batched: Timing }>}
  */
 async function timePlans(shape, device) {
   const program = inTarget("debug/examples", executable("matmul_plans"));
@@ -107,12 +108,12 @@ async function timePlans(shape, device) {
   if (!json) throw new Failure(`${program} failed; run this through \`npm run bench\``);
   /** @type {Plan[]} */
   const plans = JSON.parse(json);
-  const { first, best, searchMs } = await inFreshTab("tabswarm", "time", shape, plans);
+  const { searchMs, ...timings } = await inFreshTab("tabswarm", "time", shape, plans);
   if (process.env.TABSWARM_VERBOSE) {
     for (const [index, { name }] of plans.entries())
       console.error(sides.join("x"), figure(searchMs[index]), "ms", name);
   }
-  return { first, best };
+  return timings;
 }
 
 /**

@@ -16,7 +16,7 @@ import { figure, median, table, withSpread } from "./report.mjs";
 /** @typedef {InPage & { close(): Promise<void>, page: import("playwright-core").Page }} Tab */
 /** @import { Heavy } from "./swarm/page.js" */
 
-const HEAVY_MS = Number(process.env.BENCH_SECONDS ?? 10) * 1000;
+const HEAVY_MS = Number(process.env.BENCH_SECONDS ?? 11) * 1000;
 const SAMPLES = Number(process.env.BENCH_SAMPLES ?? 3);
 /** The bare loop and Dask dispatch about this much at a time. */
 const DISPATCH_MS = 100;
@@ -36,7 +36,7 @@ const SECTIONS = {
   async heavy() {
     const { grid, rowsEach, bareMs } = await sizeHeavy(HEAVY_MS, SAMPLES);
     const title = `A kernel that takes ${withSpread(bareMs)} ms in a bare loop, as a percentage of that speed`;
-    const row = table(title, ["volunteer tabs", "unverified", "audited", "Dask"]);
+    const row = table(title, ["tabs", "unverified", "audited", "bare loops at once", "Dask"]);
     const speed = (/** @type {number[]} */ times) => withSpread(times.map((ms) => (100 * median(bareMs)) / ms));
     for (const count of [1, 4, 8]) {
       const ours = await withSwarm(Array(count).fill(1), { local: false }, async (coordinator, peerIds) => {
@@ -47,29 +47,36 @@ const SECTIONS = {
         }
         return speeds;
       });
-      const runs = await repeat(SAMPLES, async () =>
-        dask("heavy", count, grid.width, grid.rows, grid.rounds, rowsEach),
+      /** @type {(who: string, runs?: { ms: number, witness: number[] }[]) => string} */
+      const checkedSpeed = (who, runs) => {
+        if (runs?.some(({ witness }) => `${witness}` !== `${grid.witness}`)) throw new Failure(`${who} went wrong`);
+        return runs ? speed(runs.map(({ ms }) => ms)) : "not run";
+      };
+      row(
+        count,
+        ...ours,
+        count > 1 ? checkedSpeed("the bare loops", [await bareLoops(count, grid, rowsEach)]) : "",
+        checkedSpeed("Dask", dask("heavy", count, grid.width, grid.rows, grid.rounds, rowsEach, SAMPLES)),
       );
-      if (runs.some((run) => run && `${run.witness}` !== `${grid.witness}`))
-        throw new Failure("Dask's result is wrong");
-      row(count, ...ours, runs.every(Boolean) ? speed(runs.map(({ ms }) => ms)) : "not run");
     }
   },
 
   async shares() {
     const shares = [0.05, 0.1, 0.2, 0.4];
-    const { grid, bareMs } = await sizeHeavy(HEAVY_MS * 0.7, 1);
+    const { grid, rowsEach, bareMs } = await sizeHeavy(HEAVY_MS * 0.7, 1);
     const row = table("Throttled tabs, as a percentage of the bare loop's speed", ["tabs", "speed"]);
     await withSwarm(shares, { local: false }, async (coordinator, peerIds) => {
       /** @type {(part: Heavy, peers: string[]) => Promise<number>} */
       const speed = async (part, peers) => {
+        // A GPU that rests most of the time lowers its clocks within seconds, which would flatter the tabs together.
+        await coordinator.bareHeavy({ ...grid, rows: 4 * rowsEach }, rowsEach);
         const { ms } = noted(await coordinator.heavy(part, { verify: "none", peers }));
         return (100 * median(bareMs) * part.rows) / grid.rows / ms;
       };
       await warmUp(coordinator, peerIds, grid);
       /** @type {Heavy[]} */
       const parts = [];
-      for (const share of shares) parts.push((await sizeHeavy(HEAVY_MS * 0.3 * share, 1)).grid);
+      for (const share of shares) parts.push((await sizeHeavy(HEAVY_MS * 0.2 * share, 1)).grid);
       // Each round times both, so that a device whose speed drifts changes them alike.
       const rounds = await repeat(SAMPLES, async () => {
         const alone = [];
@@ -116,10 +123,15 @@ const SECTIONS = {
         ours: await profiled(coordinator, volunteer, () => coordinator.largeInput(mebibytes)),
         bare: await coordinator.bareSend(mebibytes),
       }));
-      const [ours, bare] = [pairs.map((pair) => pair.ours), pairs.map((pair) => pair.bare)];
+      const [ours, bare] = [pairs.map((pair) => pair.ours.ms), pairs.map((pair) => pair.bare)];
       const rate = (/** @type {number[]} */ times) => withSpread(times.map((ms) => (mebibytes << 20) / ms / 1e3));
       const row = table(`${mebibytes} MiB to another browser, MB/s`, ["as a job's input", "bare channel", "ratio"]);
       row(rate(ours), rate(bare), figure(median(bare) / median(ours)));
+      table("Where the job's time goes, ms", ["before the first chunk is queued", "until the last is", "after that"])(
+        withSpread(pairs.map(({ ours }) => ours.firstSendMs)),
+        withSpread(pairs.map(({ ours }) => ours.lastSendMs - ours.firstSendMs)),
+        withSpread(pairs.map(({ ours }) => ours.ms - ours.lastSendMs)),
+      );
     } finally {
       await coordinator.close();
       await other.close();
@@ -139,22 +151,20 @@ const SECTIONS = {
   },
 
   async products() {
-    const sides = (await inTab((tab) => tab.isSoftware())) ? [128, 256] : [1024, 2048, 4096];
-    const timeAll = async (/** @type {Tab} */ coordinator) => {
-      const times = [];
-      for (const side of sides) {
-        await coordinator.matmul(side);
-        const timeOne = async () => noted(await coordinator.matmul(side)).ms;
-        times.push(await profiled(coordinator, undefined, () => repeat(7, timeOne)));
-      }
-      return times;
-    };
-    const [alone, withPeers] = [await withSwarm([], {}, timeAll), await withSwarm([1, 1, 1], {}, timeAll)];
     const row = table("swarm.matmul from call to result, ms", ["side", "no peers", "3 volunteers", "ratio"]);
-    for (const [index, side] of sides.entries()) {
-      const [without = [], beside = []] = [alone[index], withPeers[index]];
-      row(side, withSpread(without), withSpread(beside), figure(median(beside) / median(without)));
-    }
+    /** @type {(alone: Tab, withPeers: Tab) => Promise<void>} */
+    const timeAll = async (alone, withPeers) => {
+      for (const side of (await alone.isSoftware()) ? [128, 256] : [1024, 2048, 4096]) {
+        const timeOn = async (/** @type {Tab} */ tab) => noted(await tab.matmul(side)).ms;
+        // Each round times both, so that a host whose speed drifts changes them alike.
+        const round = async () => ({ without: await timeOn(alone), beside: await timeOn(withPeers) });
+        await repeat(2, round);
+        const rounds = await profiled(alone, undefined, () => repeat(7, round));
+        const [without, beside] = [rounds.map((each) => each.without), rounds.map((each) => each.beside)];
+        row(side, withSpread(without), withSpread(beside), figure(median(beside) / median(without)));
+      }
+    };
+    await withSwarm([], {}, (alone) => withSwarm([1, 1, 1], {}, (withPeers) => timeAll(alone, withPeers)));
   },
 };
 
@@ -188,6 +198,29 @@ function sizeHeavy(targetMs, samples) {
     const runs = await repeat(samples, () => tab.bareHeavy({ ...grid, rows }, rowsEach));
     return { grid: { ...grid, rows, witness: runs[0]?.witness }, rowsEach, bareMs: runs.map((run) => run.ms) };
   });
+}
+
+/**
+ * The grid in equal parts, each in a bare loop in a tab of its own, which shows what the driver loses in switching.
+ * @param {number} count
+ * @param {Heavy} grid
+ * @param {number} rowsEach
+ */
+async function bareLoops(count, grid, rowsEach) {
+  const tabs = await repeat(count, openTab);
+  try {
+    await Promise.all(tabs.map((tab) => tab.bareHeavy({ ...grid, rows: 1 }, 1)));
+    const edge = (/** @type {number} */ index) => Math.round((grid.rows * index) / count);
+    const start = performance.now();
+    const parts = await Promise.all(
+      tabs.map((tab, index) => tab.bareHeavy({ ...grid, rows: edge(index + 1) }, rowsEach, edge(index))),
+    );
+    const witnesses = parts.map(({ witness }) => witness);
+    const witness = witnesses.reduce((all, part) => all.map((word, at) => (word ^ (part[at] ?? 0)) >>> 0));
+    return { ms: performance.now() - start, witness };
+  } finally {
+    for (const tab of tabs) await tab.close();
+  }
 }
 
 /**

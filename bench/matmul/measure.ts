@@ -4,6 +4,8 @@
  * The GPU's time is the sum of the compute passes' timestamps, which leaves out the library's work on the CPU.
  */
 
+import probeWgsl from "../../crates/gpu/src/probe.wgsl";
+
 export interface Shape {
   m: number;
   k: number;
@@ -26,6 +28,8 @@ export interface Plan {
 export interface Timing {
   gpuMs: number[];
   wallMs: number[];
+  /** Whether a compute pass held several products, which then share the microseconds that it takes to start one. */
+  isBatched: boolean;
 }
 
 export interface Contender {
@@ -33,6 +37,13 @@ export interface Contender {
   multiply(count: number): Promise<void> | void;
   /** The result of one more. */
   read(): Promise<Float32Array>;
+}
+
+interface Dispatch {
+  pipeline: GPUComputePipeline;
+  group: GPUBindGroup;
+  x: number;
+  y: number;
 }
 
 export interface Operands {
@@ -44,10 +55,14 @@ const SAMPLES = 5;
 const SAMPLE_MS = 30;
 const MAX_REPEATS = 200;
 const MAX_TIMESTAMPS = 4096;
+/** A GPU that is mostly idle lowers its clocks within seconds, so it is kept busy this long in every second. */
+const WARMING_MS = 150;
 
 export const USAGE = { mapRead: 1, copySrc: 4, copyDst: 8, uniform: 64, storage: 128, queryResolve: 512 };
 
 let device: GPUDevice;
+let probe: Awaited<ReturnType<typeof kernel>> | undefined;
+let warmedAt = -Infinity;
 let stamps: { querySet: GPUQuerySet; count: number } | undefined;
 
 const { requestDevice } = GPUAdapter.prototype;
@@ -73,11 +88,15 @@ export function randomOperands({ m, k, n }: Shape): Operands {
 
 export async function measure(shape: Shape, operands: Operands, contender: Contender, samples = SAMPLES) {
   check(shape, operands, await contender.read());
+  await keepClocksUp();
   const repeats = Math.min(MAX_REPEATS, Math.ceil(SAMPLE_MS / (await wallMs(contender, 3))));
-  const timing: Timing = { gpuMs: [], wallMs: [] };
+  const timing: Timing = { gpuMs: [], wallMs: [], isBatched: false };
   while (timing.gpuMs.length < samples) {
+    await keepClocksUp();
     timing.wallMs.push(await wallMs(contender, repeats));
-    timing.gpuMs.push(await gpuMs(contender, repeats));
+    const { ms, passes } = await gpuTime(contender, repeats);
+    timing.gpuMs.push(ms);
+    timing.isBatched = passes < repeats;
   }
   return timing;
 }
@@ -101,6 +120,49 @@ export function storageBuffer(contents: ArrayBufferView<ArrayBuffer> | number, u
   return buffer;
 }
 
+/** The time of the product's speed probe, on `side` squared workgroups. */
+export async function probeMs(side: number): Promise<number> {
+  probe ??= await kernel(probeWgsl, [storageBuffer(4)]);
+  const start = performance.now();
+  submit([[probe(side, side)]]);
+  await device.queue.onSubmittedWorkDone();
+  return performance.now() - start;
+}
+
+/** Compiles `code`, and gives the function that makes its dispatches. */
+export async function kernel(code: string, buffers: GPUBuffer[]) {
+  const module = device.createShaderModule({ code });
+  const pipeline = await device.createComputePipelineAsync({ layout: "auto", compute: { module } });
+  const entries = buffers.map((buffer, binding) => ({ binding, resource: { buffer } }));
+  const group = device.createBindGroup({ layout: pipeline.getBindGroupLayout(0), entries });
+  return (x: number, y = 1): Dispatch => ({ pipeline, group, x, y });
+}
+
+/** One submit, with a compute pass for each list of dispatches. */
+export function submit(passes: Dispatch[][]): void {
+  const encoder = device.createCommandEncoder();
+  for (const dispatches of passes) {
+    const pass = encoder.beginComputePass();
+    for (const { pipeline, group, x, y } of dispatches) {
+      pass.setPipeline(pipeline);
+      pass.setBindGroup(0, group);
+      pass.dispatchWorkgroups(x, y);
+    }
+    pass.end();
+  }
+  device.queue.submit([encoder.finish()]);
+}
+
+async function keepClocksUp(): Promise<void> {
+  if (performance.now() - warmedAt < 1000) return;
+  for (let side = 4, busyMs = 0; busyMs < WARMING_MS; ) {
+    const ms = await probeMs(side);
+    busyMs += ms;
+    if (ms < WARMING_MS / 10) side *= 2;
+  }
+  warmedAt = performance.now();
+}
+
 async function wallMs(contender: Contender, repeats: number): Promise<number> {
   const start = performance.now();
   await contender.multiply(repeats);
@@ -108,7 +170,7 @@ async function wallMs(contender: Contender, repeats: number): Promise<number> {
   return (performance.now() - start) / repeats;
 }
 
-async function gpuMs(contender: Contender, repeats: number): Promise<number> {
+async function gpuTime(contender: Contender, repeats: number): Promise<{ ms: number; passes: number }> {
   stamps = { querySet: device.createQuerySet({ type: "timestamp", count: MAX_TIMESTAMPS }), count: 0 };
   await contender.multiply(repeats);
   const { querySet, count } = stamps;
@@ -121,7 +183,8 @@ async function gpuMs(contender: Contender, repeats: number): Promise<number> {
   device.queue.submit([encoder.finish()]);
   const times = new BigInt64Array(await readBuffer(resolved));
   querySet.destroy();
-  return Number(times.reduce((sum, time, index) => (index % 2 ? sum + time : sum - time), 0n)) / 1e6 / repeats;
+  const nanoseconds = times.reduce((sum, time, index) => (index % 2 ? sum + time : sum - time), 0n);
+  return { ms: Number(nanoseconds) / 1e6 / repeats, passes: count / 2 };
 }
 
 function random(length: number): Float32Array<ArrayBuffer> {

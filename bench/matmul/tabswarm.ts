@@ -1,42 +1,45 @@
-/** Runs the product's generated kernels as its executor does: a pass for each dispatch, a submit for each product. */
+/**
+ * Runs the product's generated kernels in two ways: singly, with a pass for each dispatch and a submit for each product
+ * as its executor does, and batched as TensorFlow.js runs its own.
+ */
 
-import probeWgsl from "../../crates/gpu/src/probe.wgsl";
 import {
   type Contender,
+  kernel,
   measure,
   type Plan,
+  probeMs,
   randomOperands,
   readBuffer,
   type Shape,
   storageBuffer,
+  submit,
   USAGE,
 } from "./measure.js";
 
 /** As in crates/gpu/src/probe.rs. */
 const PROBE_FLOPS_PER_WORKGROUP = 64 * 64 * 128 * 2;
 
+/** How many products TensorFlow.js puts in one compute pass. */
+const BATCH = 15;
+
 const adapter = await navigator.gpu.requestAdapter({ powerPreference: "high-performance" });
 if (!adapter) throw new Error("this browser offers no WebGPU adapter");
 const { info, limits } = adapter;
-const { maxComputeWorkgroupStorageSize } = limits;
+const { maxComputeWorkgroupStorageSize, maxComputeInvocationsPerWorkgroup, maxComputeWorkgroupSizeX } = limits;
 const subgroups = adapter.features.has("subgroups");
 const device = await adapter.requestDevice({
   requiredFeatures: subgroups ? ["subgroups"] : [],
-  requiredLimits: { maxComputeWorkgroupStorageSize },
+  requiredLimits: { maxComputeWorkgroupStorageSize, maxComputeInvocationsPerWorkgroup, maxComputeWorkgroupSizeX },
 });
 
 /** The `DeviceInfo` from which the product picks its candidates. */
 export async function describeDevice() {
-  const probe = await kernel(probeWgsl, [storageBuffer(4)]);
+  // The first dispatch may include compiling.
+  await probeMs(1);
   let gflops = 0;
   for (let side = 4, ms = 0; ms < 40; side = Math.ceil(side * 1.5)) {
-    const encoder = device.createCommandEncoder();
-    probe(encoder, side, side);
-    const start = performance.now();
-    device.queue.submit([encoder.finish()]);
-    await device.queue.onSubmittedWorkDone();
-    // The first dispatch may include compiling.
-    ms = side === 4 ? 0 : performance.now() - start;
+    ms = await probeMs(side);
     gflops = (side * side * PROBE_FLOPS_PER_WORKGROUP) / ms / 1e6;
   }
   return {
@@ -70,47 +73,39 @@ export async function time(shape: Shape, plans: Plan[]) {
     values.set(halves.subarray(0, values.length));
     return storageBuffer(halves);
   });
-  const contenders = await Promise.all(plans.map((plan) => contender(shape, plan, buffers)));
+  const contenders = await Promise.all(plans.map((plan) => contendersOf(shape, plan, buffers)));
   const searchMs: number[] = [];
-  for (const each of contenders) searchMs.push(...(await measure(shape, operands, each, 1)).gpuMs);
+  for (const { single } of contenders) searchMs.push(...(await measure(shape, operands, single, 1)).gpuMs);
   const [first, best] = [0, searchMs.indexOf(Math.min(...searchMs))].map((index) => contenders[index]);
   if (!first || !best) throw new Error("there is no plan");
-  return { searchMs, first: await measure(shape, operands, first), best: await measure(shape, operands, best) };
+  const timed = (contender: Contender) => measure(shape, operands, contender);
+  return {
+    searchMs,
+    first: await timed(first.single),
+    best: await timed(best.single),
+    batched: await timed(best.batched),
+  };
 }
 
-async function contender({ m, n }: Shape, plan: Plan, operands: GPUBuffer[]): Promise<Contender> {
+async function contendersOf({ m, n }: Shape, plan: Plan, operands: GPUBuffer[]) {
   const parameters = storageBuffer(new Uint32Array(plan.parameters), USAGE.uniform);
   const product = storageBuffer(m * n * 4);
   const output = plan.slices > 1 ? storageBuffer(plan.slices * m * n * 4) : product;
-  const main = await kernel(plan.wgsl, [parameters, ...operands, output, storageBuffer(4)]);
-  const sum = plan.slices > 1 ? await kernel(plan.sumWgsl, [parameters, output, product]) : undefined;
-  const multiply = (count: number) => {
-    for (let i = 0; i < count; i++) {
-      const encoder = device.createCommandEncoder();
-      main(encoder, plan.workgroups);
-      sum?.(encoder, plan.sumWorkgroups);
-      device.queue.submit([encoder.finish()]);
-    }
-  };
-  return {
+  const dispatches = [(await kernel(plan.wgsl, [parameters, ...operands, output, storageBuffer(4)]))(plan.workgroups)];
+  if (plan.slices > 1) dispatches.push((await kernel(plan.sumWgsl, [parameters, output, product]))(plan.sumWorkgroups));
+  const contender = (multiply: (count: number) => void): Contender => ({
     multiply,
     async read() {
       multiply(1);
       return new Float32Array(await readBuffer(product));
     },
-  };
-}
-
-async function kernel(code: string, buffers: GPUBuffer[]) {
-  const module = device.createShaderModule({ code });
-  const pipeline = await device.createComputePipelineAsync({ layout: "auto", compute: { module } });
-  const entries = buffers.map((buffer, binding) => ({ binding, resource: { buffer } }));
-  const group = device.createBindGroup({ layout: pipeline.getBindGroupLayout(0), entries });
-  return (encoder: GPUCommandEncoder, x: number, y = 1) => {
-    const pass = encoder.beginComputePass();
-    pass.setPipeline(pipeline);
-    pass.setBindGroup(0, group);
-    pass.dispatchWorkgroups(x, y);
-    pass.end();
+  });
+  return {
+    single: contender((count) => {
+      for (let i = 0; i < count; i++) submit(dispatches.map((dispatch) => [dispatch]));
+    }),
+    batched: contender((count) => {
+      for (let left = count; left > 0; left -= BATCH) submit([Array(Math.min(left, BATCH)).fill(dispatches).flat()]);
+    }),
   };
 }

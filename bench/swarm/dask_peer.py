@@ -1,7 +1,7 @@
 """Dask's side of the swarm benchmark, printed as JSON. It needs the packages in requirements.txt.
 
     dask_peer.py tiny WORKERS
-    dask_peer.py heavy WORKERS WIDTH ROWS ROUNDS ROWS_EACH
+    dask_peer.py heavy WORKERS WIDTH ROWS ROUNDS ROWS_EACH SAMPLES
 """
 
 import json
@@ -38,13 +38,18 @@ def heavy_task(width: int, first_row: int, rows: int, rounds: int) -> np.ndarray
     return np.frombuffer(device.queue.read_buffer(witness), np.uint32).copy()
 
 
-def heavy(client: Client, width: int, rows: int, rounds: int, rows_each: int) -> dict[str, Any]:
+def heavy(client: Client, width: int, rows: int, rounds: int, rows_each: int, samples: int) -> list[dict[str, Any]]:
     workers = client.nthreads()
     client.gather([client.submit(heavy_task, 256, 0, 1, 1, workers=[worker], pure=False) for worker in workers])
-    start = time.perf_counter()
-    tasks = [client.submit(heavy_task, width, row, min(rows_each, rows - row), rounds) for row in range(0, rows, rows_each)]
-    witness = np.bitwise_xor.reduce(client.gather(tasks))
-    return {"ms": (time.perf_counter() - start) * 1e3, "witness": witness.tolist()}
+
+    def sample() -> dict[str, Any]:
+        start = time.perf_counter()
+        spans = [(row, min(rows_each, rows - row)) for row in range(0, rows, rows_each)]
+        tasks = [client.submit(heavy_task, width, *span, rounds, pure=False) for span in spans]
+        witness = np.bitwise_xor.reduce(client.gather(tasks))
+        return {"ms": (time.perf_counter() - start) * 1e3, "witness": witness.tolist()}
+
+    return [sample() for _ in range(samples)]
 
 
 def tiny(client: Client) -> dict[str, Any]:

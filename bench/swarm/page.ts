@@ -15,6 +15,7 @@ const WITNESS_WORDS = 256;
 
 let swarm: Swarm;
 let b: Float32Array;
+let bareDevice: GPUDevice | undefined;
 
 export async function coordinate(options: SwarmOptions): Promise<string> {
   swarm = await createSwarm(options);
@@ -33,9 +34,10 @@ export async function isSoftware(): Promise<boolean> {
   return (await navigator.gpu.requestAdapter())?.info.isFallbackAdapter ?? true;
 }
 
-/** The heavy kernel with no tabswarm: every dispatch is queued at once, and read back once. */
-export async function bareHeavy({ width, rows, rounds }: Heavy, rowsEach: number) {
-  const device = await (await navigator.gpu.requestAdapter({ powerPreference: "high-performance" }))?.requestDevice();
+/** The heavy kernel from `firstRow` on, with no tabswarm: every dispatch is queued at once, and read back once. */
+export async function bareHeavy({ width, rows, rounds }: Heavy, rowsEach: number, firstRow = 0) {
+  bareDevice ??= await (await navigator.gpu.requestAdapter({ powerPreference: "high-performance" }))?.requestDevice();
+  const device = bareDevice;
   if (!device) throw new Error("this browser offers no WebGPU adapter");
   const module = device.createShaderModule({ code: heavyWgsl });
   const pipeline = await device.createComputePipelineAsync({ layout: "auto", compute: { module } });
@@ -47,7 +49,7 @@ export async function bareHeavy({ width, rows, rounds }: Heavy, rowsEach: number
   const group = device.createBindGroup({ layout: pipeline.getBindGroupLayout(0), entries });
 
   const start = performance.now();
-  for (let row = 0; row < rows; row += rowsEach) {
+  for (let row = firstRow; row < rows; row += rowsEach) {
     device.queue.writeBuffer(search, 0, new Uint32Array([rounds, row]));
     const encoder = device.createCommandEncoder();
     const pass = encoder.beginComputePass();
@@ -59,9 +61,7 @@ export async function bareHeavy({ width, rows, rounds }: Heavy, rowsEach: number
     device.queue.submit([encoder.finish()]);
   }
   await staging.mapAsync(MAP_READ);
-  const result = { ms: performance.now() - start, witness: [...new Uint32Array(staging.getMappedRange())] };
-  device.destroy();
-  return result;
+  return { ms: performance.now() - start, witness: [...new Uint32Array(staging.getMappedRange())] };
 }
 
 export async function heavy({ width, rows, rounds, witness }: Heavy, options: Partial<RunOptions>) {
@@ -103,7 +103,12 @@ export async function tinyJobs(count: number, atOnce: number): Promise<number[]>
 
 /** A product of `rows` random rows and a random square, which is the last one again if `reusesB`. */
 export async function matmul(side: number, rows = side, reusesB = false) {
-  const random = (length: number) => new Float32Array(length).map(() => Math.random() * 2 - 1);
+  const random = (length: number) => {
+    const values = new Float32Array(length);
+    const words = randomWords(length);
+    for (let i = 0; i < length; i++) values[i] = (words[i] ?? NaN) / 2 ** 31 - 1;
+    return values;
+  };
   const a = random(rows * side);
   if (!reusesB) b = random(side * side);
   const [start, before] = [performance.now(), swarm.stats()];
@@ -123,7 +128,7 @@ export async function matmul(side: number, rows = side, reusesB = false) {
 }
 
 /** Sends `mebibytes` of random words as one input, which a volunteer's GPU folds with xor. */
-export async function largeInput(mebibytes: number): Promise<number> {
+export async function largeInput(mebibytes: number) {
   const wgsl = `@group(0) @binding(0) var<storage, read> words: array<u32>;
     @group(0) @binding(1) var<storage, read_write> folded: array<atomic<u32>>;
     @compute @workgroup_size(256) fn main(@builtin(global_invocation_id) id: vec3u) {
@@ -131,13 +136,28 @@ export async function largeInput(mebibytes: number): Promise<number> {
       for (var i = 0u; i < 64u; i++) { sum ^= words[id.x * 64u + i]; }
       atomicXor(&folded[0], sum);
     }`;
-  const words = new Uint32Array(mebibytes << 18).map(() => Math.random() * 2 ** 32);
-  const expected = words.reduce((sum, word) => (sum ^ word) >>> 0);
+  const words = randomWords(mebibytes << 18);
+  let expected = 0;
+  for (let i = 0; i < words.length; i++) expected ^= words[i] ?? 0;
   const bindings = { words, folded: output(1, { merge: "xor" }) };
-  const start = performance.now();
-  const { outputs } = await swarm.run({ wgsl, items: words.length / 64, bindings, verify: "none" }).result;
-  if (outputs.folded[0] !== expected) throw new Error("the input did not arrive intact");
-  return performance.now() - start;
+  const [start, sentBefore] = [performance.now(), swarm.stats().bytesSent];
+  let [sent, firstSendMs, lastSendMs] = [sentBefore, 0, 0];
+  const watch = setInterval(() => {
+    const { bytesSent } = swarm.stats();
+    if (bytesSent - sent < 1 << 20) return;
+    [sent, lastSendMs] = [bytesSent, performance.now() - start];
+    firstSendMs ||= lastSendMs;
+  }, 10);
+  const job = swarm.run({ wgsl, items: words.length / 64, bindings, verify: "none" });
+  const { outputs } = await job.result.finally(() => clearInterval(watch));
+  if (outputs.folded[0] !== expected >>> 0) throw new Error("the input did not arrive intact");
+  return { ms: performance.now() - start, firstSendMs, lastSendMs };
+}
+
+function randomWords(length: number): Uint32Array<ArrayBuffer> {
+  const [words, mostAtOnce] = [new Uint32Array(length), 1 << 14];
+  for (let at = 0; at < length; at += mostAtOnce) crypto.getRandomValues(words.subarray(at, at + mostAtOnce));
+  return words;
 }
 
 export { bareAccept, bareSend, bareSignal } from "./channel.js";
