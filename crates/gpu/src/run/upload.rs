@@ -44,7 +44,7 @@ impl Run {
         while written < len_bytes {
             let (offset, segment) = segments.next().await.ok_or(PieceError::Cancelled)?;
             let end = offset + segment.len() as u64;
-            if offset % 4 != 0 || end > len_bytes || (end % 4 != 0 && end < len_bytes) {
+            if !offset.is_multiple_of(4) || end > len_bytes || (!end.is_multiple_of(4) && end < len_bytes) {
                 return Err(PieceError::Cancelled);
             }
             let (words, odd) = segment.split_at(segment.len() & !3);
