@@ -131,6 +131,8 @@ impl Running {
     #[track_caller]
     fn expect_exit(mut self, code: i32) -> Vec<Value> {
         let status = until(|| self.child.try_wait().unwrap());
+        // The events end only when the program does.
+        self.child.kill().ok();
         self.seen.extend(self.events.iter());
         assert_eq!(status.and_then(|status| status.code()), Some(code), "{:#?}", self.seen.last());
         std::mem::take(&mut self.seen)
