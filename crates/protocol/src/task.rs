@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ArrayRef, MatmulTask, Needs, OutputKind, ShaderTask, SwarmError,
+    ArrayRef, ErrorCode, MatmulTask, Needs, OutputKind, ShaderTask, SwarmError,
     limits::{MAX_PIECE_WINDOW_BYTES, MAX_TILE_WINDOW_BYTES, MAX_WGSL_BYTES},
 };
 
@@ -123,6 +123,12 @@ impl Task {
         }
     }
 
+    /// Whether a device that gave this `refusal` of the piece `units` might have the memory for a smaller one.
+    pub fn might_fit_smaller(&self, units: Range<u64>, refusal: &SwarmError) -> bool {
+        refusal.code == ErrorCode::LimitExceeded
+            && self.widest_window_bytes(units.start..units.start + 1) < self.widest_window_bytes(units)
+    }
+
     /// The size of the largest buffer that grows with the piece `units`.
     pub fn widest_window_bytes(&self, units: Range<u64>) -> u64 {
         let len = |span: Range<u64>| span.end - span.start;
@@ -147,7 +153,8 @@ pub enum PieceError {
     Overflow(SwarmError),
     /// The kernel is at fault and would fail anywhere: it passed its loop bound or left its part.
     Kernel(SwarmError),
-    /// This worker will not run this task: it does not compile here, needs too much, or is not allowed.
+    /// This worker will not run this task: it does not compile here, needs too much, or is not allowed. It still takes
+    /// smaller pieces where those [might fit](Task::might_fit_smaller).
     Refused(SwarmError),
     /// The device was lost or failed while running the piece, perhaps because of it.
     Device(SwarmError),

@@ -35,6 +35,8 @@ pub struct PeerSpec {
     pub link_bytes_per_s: f64,
     /// Whether links to other peers fail.
     pub is_firewalled: bool,
+    /// The largest buffer that its GPU has the memory for.
+    pub buffer_bytes: u64,
     pub options: WorkerOptions,
     pub conduct: Conduct,
 }
@@ -52,6 +54,7 @@ impl PeerSpec {
             delay: Duration::from_millis(10),
             link_bytes_per_s: 10e6,
             is_firewalled: false,
+            buffer_bytes: u64::MAX,
             options: WorkerOptions::default(),
             conduct: Conduct::Honest,
         }
@@ -278,6 +281,9 @@ impl World {
                 return self.lose_device(index);
             }
             (Conduct::BlamesKernel, _) => Some(PieceError::Kernel(error(ErrorCode::OutOfPart))),
+            _ if run.task.widest_window_bytes(run.units.clone()) > self.peers[index].spec.buffer_bytes => {
+                Some(PieceError::Refused(error(ErrorCode::LimitExceeded)))
+            }
             (_, Some(Flaw::LosesDeviceAt(unit))) if run.units.contains(&unit) => return self.lose_device(index),
             (_, Some(Flaw::KillsTabAt(unit))) if run.units.contains(&unit) => {
                 return match self.peers[index].is_local {

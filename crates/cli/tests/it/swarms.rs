@@ -81,7 +81,7 @@ fn a_lan_server_is_discovered_and_trusted_by_the_fingerprint_in_its_link() {
 #[test]
 fn a_volunteer_keeps_to_its_list_of_kernels_and_its_limits() {
     let project = Project::new();
-    project.steps_job(1 << 16, 10, "");
+    project.steps_job(1 << 19, 10, "");
     let ours = project.run("run job.toml --check")[0]["runs"][0]["kernel"].as_str().unwrap().to_owned();
     let other = tabswarm::Hash::of(b"another kernel");
     let run_with = |flags: &str| {
@@ -89,10 +89,10 @@ fn a_volunteer_keeps_to_its_list_of_kernels_and_its_limits() {
         (project.start(&format!("volunteer {} --max-devices 1 {flags}", coordinator.join_url())), coordinator)
     };
 
-    // The whole output would not fit in this memory.
+    // A twentieth of the output is too much for this memory, so the pieces outgrow it and must shrink again.
     let (_volunteer, coordinator) = run_with(&format!("--kernels {other},{ours} --memory-limit 200kB"));
-    assert_eq!(volunteered_items(&last(&coordinator.expect_exit(0), "done")["report"]), 1 << 16);
-    project.assert_steps(1 << 16, 10);
+    assert_eq!(volunteered_items(&last(&coordinator.expect_exit(0), "done")["report"]), 1 << 19);
+    project.assert_steps(1 << 19, 10);
 
     let (_volunteer, mut coordinator) = run_with(&format!("--kernels {other}"));
     assert!(coordinator.wait_for("error")["message"].as_str().unwrap().contains(&format!("ask it to list {ours}")));

@@ -72,7 +72,7 @@ impl Job {
             None if self.has_homes() && follows_data => (self.run_near(cx, peer)?, false),
             None => (self.run_for(peer.id)?, false),
         };
-        let units = self.fit(peer, run, size);
+        let units = self.fit(peer, run, size.min(self.auditable_units(cx, peer)));
         (self.has_room(peer, &units) && self.is_worth_sending(cx, peer, &units)).then(|| Offer {
             units,
             is_retry,
@@ -198,6 +198,7 @@ impl Job {
             return run;
         }
         let size = if self.plan.strategy == Strategy::Single { u64::MAX } else { size };
+        let size = size.min(self.fitting_units(peer));
         let mut units = self.plan.task.fit(run.start..run.start + size.min(len(&run)));
         // Half the memory, so that the next piece can arrive while this one runs.
         let room_bytes = peer.memory_bytes.saturating_sub(self.costs.whole_bytes) / 2;
@@ -205,6 +206,20 @@ impl Job {
             units.end = units.start + len(&units) / 2;
         }
         units
+    }
+
+    /// The most units that the peer's device may have the memory for.
+    pub(super) fn fitting_units(&self, peer: &Peer) -> u64 {
+        self.shares.get(&peer.id).map_or(u64::MAX, |share| share.fitting_units)
+    }
+
+    /// The most units of this peer's that a trusted device may have the memory to audit.
+    fn auditable_units(&self, cx: &Context, peer: &Peer) -> u64 {
+        if peer.is_trusted || !is_sampled(&self.plan) {
+            return u64::MAX;
+        }
+        let referees = cx.trusted_peers().filter(|referee| self.is_able(referee));
+        referees.map(|referee| self.fitting_units(referee)).max().unwrap_or(u64::MAX)
     }
 
     pub(super) fn is_unsplittable(&self) -> bool {

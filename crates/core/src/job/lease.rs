@@ -234,6 +234,12 @@ impl Job {
                     peer.strike(cx.now);
                 }
             }
+            PieceError::Refused(error)
+                if can_shrink && self.plan.task.might_fit_smaller(piece.units.clone(), &error) =>
+            {
+                let share = self.share_mut(id);
+                share.fitting_units = share.fitting_units.min(len(&piece.units) / 2);
+            }
             PieceError::Refused(error) => self.share_mut(id).refusal = Some(error),
             PieceError::Overflow(_) if can_shrink && (is_trusted || is_alone) => {
                 self.share_mut(id).max_units = len(&piece.units) / 2;

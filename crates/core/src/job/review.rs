@@ -138,6 +138,7 @@ impl Job {
     /// Whether an able peer's opinion of the piece would be worth anything.
     pub(super) fn could_review(&self, peer: &Peer, piece: &Piece) -> bool {
         (peer.is_trusted || !piece.involves(peer.id))
+            && len(&piece.units) <= self.fitting_units(peer)
             && self.costs.whole_bytes + part_bytes(&self.plan, piece.units.clone(), |_| true) <= peer.memory_bytes
     }
 

@@ -30,6 +30,8 @@ pub(super) struct Share {
     pub next_unit: Option<u64>,
     /// Lowered when an append output overflows.
     pub max_units: u64,
+    /// Lowered when its device has no memory for a piece. Unlike `max_units`, it never rises again.
+    pub fitting_units: u64,
     pub speed: Speed,
     /// What it adds to the job's totals: units a second, and GFLOP/s.
     pub counted: (f64, f64),
@@ -63,6 +65,7 @@ impl Share {
             unaudited_units: 0,
             next_unit: None,
             max_units: u64::MAX,
+            fitting_units: u64::MAX,
             speed: Speed::default(),
             counted: (0.0, 0.0),
         }

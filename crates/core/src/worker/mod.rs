@@ -260,7 +260,7 @@ impl Worker {
         if let Some(Piece { run, inputs, opening, .. }) = &piece {
             self.cache.unpin(inputs);
             if let Err(error) = &outcome {
-                self.tasks.note_failure(&run.task, error, *opening, self.options.is_local);
+                self.tasks.note_failure(run, error, *opening, self.options.is_local);
             }
         }
         match (piece, outcome) {

@@ -8,7 +8,7 @@ use std::{
 
 use tabswarm_protocol::{ArrayRef, DeviceInfo, ErrorCode, Hash, JobId, PieceError, SwarmError, Task, Work};
 
-use super::WorkerOptions;
+use super::{Run, WorkerOptions};
 use crate::ranges::len;
 
 /// How many harmful kernels are remembered. A coordinator can always make a new one, so more would not help.
@@ -74,9 +74,11 @@ impl Tasks {
     }
 
     /// Draws the consequences of a failed run, made on the device's `opening`-th opening.
-    pub fn note_failure(&mut self, task: &Arc<Task>, error: &PieceError, opening: u64, is_local: bool) {
+    pub fn note_failure(&mut self, run: &Run, error: &PieceError, opening: u64, is_local: bool) {
+        let task = &run.task;
         let mut known = self.known.values_mut().find(|known| Arc::ptr_eq(&known.task, task));
         let (error, is_harmful) = match error {
+            PieceError::Refused(error) if task.might_fit_smaller(run.units.clone(), error) => return,
             PieceError::Refused(error) => (error, false),
             PieceError::Kernel(error) if error.code == ErrorCode::KernelOverrun => (error, true),
             PieceError::Device(error) => {

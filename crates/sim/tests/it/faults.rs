@@ -130,6 +130,54 @@ fn an_overflow_shrinks_pieces_until_one_unit_is_too_much() {
     assert_eq!(world.run_job(job(2000, 1.0).with_flaw(Flaw::OverflowsPast(0))).error().code, ErrorCode::LimitExceeded);
 }
 
+/// Four bytes of output for each unit, and pieces that would grow to about 2,000 units.
+fn wide() -> JobSpec {
+    job(200_000, 10.0).with_results(0, 4)
+}
+
+fn cramped(buffer_bytes: u64) -> PeerSpec {
+    PeerSpec { buffer_bytes, ..honest() }
+}
+
+#[test]
+fn a_device_without_the_memory_for_a_piece_gets_smaller_ones() {
+    for (mut world, index) in [(swarm([cramped(2000)]), 1), (build(Some(cramped(2000)), true, []), LOCAL)] {
+        let outcome = world.run_job(wide());
+        assert_eq!((items(outcome, index), share(outcome, index).unwrap().status), (200_000, ShareStatus::Ok));
+        let refused = outcome.timeline.iter().filter(|record| record.outcome == PieceOutcome::Failed).count();
+        assert!((1..=6).contains(&refused), "{refused} pieces were refused");
+    }
+}
+
+#[test]
+fn a_device_without_the_memory_for_one_unit_refuses_the_job() {
+    assert_eq!(swarm([cramped(3)]).run_job(wide()).error().code, ErrorCode::LimitExceeded);
+    assert_eq!(share(swarm([honest(), cramped(3)]).run_job(wide()), 2).unwrap().status, ShareStatus::Refused);
+}
+
+#[test]
+fn a_trusted_device_with_little_memory_still_catches_a_liar() {
+    let mut world = build(Some(cramped(2000)), false, [honest(), liar(1.0, 30)]);
+    let outcome = world.run_job(wide());
+    assert_eq!(
+        (share(outcome, LOCAL).unwrap().status, share(outcome, 2).unwrap().status),
+        (ShareStatus::Ok, ShareStatus::Rejected)
+    );
+    assert_eq!((outcome.wrong_items, items(outcome, 2)), (0, 0));
+}
+
+#[test]
+fn jobs_end_whatever_the_memory_of_each_device() {
+    let sizes = [400, 3000, u64::MAX];
+    for case in 0..81 {
+        let [local, first, second, third] = [1, 3, 9, 27].map(|place| cramped(sizes[case / place % 3]));
+        let third = PeerSpec { conduct: liar(1.0, 0).conduct, ..third };
+        let mut world = build(Some(local), case % 2 == 0, [first, second, third]);
+        let outcome = world.run_job(job(40_000, 2.0).with_results(0, 4));
+        assert!(outcome.wrong_items == 0 && elapsed_s(outcome) < 60.0, "case {case}: {:#?}", outcome.report());
+    }
+}
+
 #[test]
 fn a_shader_goes_to_the_peers_that_compile_it_or_fails_with_the_compilers_message() {
     let mut world = swarm([honest(), PeerSpec { vendor: "bolt", ..honest() }]);
