@@ -18,8 +18,11 @@ const MIN_PACE_BYTES: usize = 192 * 1024;
 /// The pace at most halves before all asked credit is back, so what was not asked for can never fill it.
 const ASKS_PER_PACE: usize = 6;
 
-/// How long frames may wait in buffers on the way. The lanes share those, so this is what bulk adds to control's delay.
-const MAX_QUEUE_DELAY: Duration = Duration::from_millis(250);
+/// How long frames may wait in buffers on the way. A long path, with its jitter, gets half its least round trip.
+///
+/// Chromium drops what a tab sends while about 256 KiB wait for its network process. After such a loss its SCTP can
+/// crawl at one packet in 200 ms for half a minute, on both lanes. So a short path gets little more than it carries.
+const MAX_QUEUE_DELAY: Duration = Duration::from_millis(10);
 
 #[derive(Debug)]
 pub struct Outbox {
@@ -110,10 +113,12 @@ impl Outbox {
             return Err(violation("credit for frames that were never sent"));
         }
         self.least_round_trip = self.least_round_trip.min(round_trip);
-        let pace_bytes = if round_trip - self.least_round_trip > MAX_QUEUE_DELAY {
+        let queue_delay = round_trip - self.least_round_trip;
+        // By half of the credit either way: a pace that doubled each round trip would overshoot before the queue showed.
+        let pace_bytes = if queue_delay > MAX_QUEUE_DELAY.max(self.least_round_trip / 2) {
             self.pace_bytes.saturating_sub(bytes / 2)
         } else {
-            self.pace_bytes + bytes
+            self.pace_bytes + bytes / 2
         };
         self.pace_bytes = pace_bytes.clamp(MIN_PACE_BYTES, window_bytes(self.lane));
         Ok(())

@@ -128,6 +128,16 @@ fn a_path_is_kept_busy_without_a_long_queue() {
 }
 
 #[test]
+fn a_short_path_is_never_sent_the_burst_that_chromium_would_drop() {
+    for bytes_per_second in [1e6, 5e6, 10e6] {
+        let (share, longest_wait) = transfer(bytes_per_second, Duration::from_millis(1));
+        let waiting_bytes = longest_wait.as_secs_f64() * bytes_per_second;
+        assert!(waiting_bytes < 256.0 * 1024.0, "{waiting_bytes} bytes waited at {bytes_per_second} bytes a second");
+        assert!(share > 0.97, "{share} of {bytes_per_second} bytes a second");
+    }
+}
+
+#[test]
 fn silence_ends_a_link_after_a_minute_and_a_suspects_after_seconds() {
     let patience = |session: &mut Session| TICK * (0..).find(|_| session.handle_tick().is_err()).unwrap();
     assert_eq!(patience(&mut Session::default()), Duration::from_secs(60));
