@@ -128,7 +128,7 @@ fn a_path_is_kept_busy_without_a_long_queue() {
 }
 
 #[test]
-fn a_short_path_is_never_sent_the_burst_that_chromium_would_drop() {
+fn a_short_path_of_up_to_10_mb_a_second_queues_less_than_chromium_drops() {
     for bytes_per_second in [1e6, 5e6, 10e6] {
         let (share, longest_wait) = transfer(bytes_per_second, Duration::from_millis(1));
         let waiting_bytes = longest_wait.as_secs_f64() * bytes_per_second;
