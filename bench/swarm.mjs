@@ -16,7 +16,7 @@ import { figure, median, table, withSpread } from "./report.mjs";
 /** @typedef {InPage & { close(): Promise<void>, page: import("playwright-core").Page }} Tab */
 /** @import { Heavy } from "./swarm/page.js" */
 
-const HEAVY_MS = Number(process.env.BENCH_SECONDS ?? 11) * 1000;
+const HEAVY_MS = Number(process.env.BENCH_SECONDS ?? 12) * 1000;
 const SAMPLES = Number(process.env.BENCH_SAMPLES ?? 3);
 /** The bare loop and Dask dispatch about this much at a time. */
 const DISPATCH_MS = 100;

@@ -72,9 +72,9 @@ export async function heavy({ width, rows, rounds, witness }: Heavy, options: Pa
     items: [width, rows],
     bindings: { search: { rounds, first_row: 0 }, witness: output(WITNESS_WORDS, { merge: "xor" }) },
   });
-  const pieces: Record<string, number> = {};
-  job.addEventListener("piece", ({ kind, outcome }) => {
-    pieces[`${kind} ${outcome}`] = (pieces[`${kind} ${outcome}`] ?? 0) + 1;
+  const pieces: (string | number)[][] = [];
+  job.addEventListener("piece", ({ peer, kind, outcome, items, startMs, endMs, busyMs }) => {
+    pieces.push([peer.slice(0, 4), kind, outcome, items, ...[startMs - start, endMs - start, busyMs].map(Math.round)]);
   });
   const { outputs, report } = await job.result;
   const ms = performance.now() - start;
