@@ -55,7 +55,7 @@ const SECTIONS = {
       row(
         count,
         ...ours,
-        count > 1 ? checkedSpeed("the bare loops", [await bareLoops(count, grid, rowsEach)]) : "",
+        count > 1 ? checkedSpeed("the bare loops", await repeat(SAMPLES, () => bareLoops(count, grid, rowsEach))) : "",
         checkedSpeed("Dask", dask("heavy", count, grid.width, grid.rows, grid.rounds, rowsEach, SAMPLES)),
       );
     }
@@ -90,6 +90,8 @@ const SECTIONS = {
       show("an equal split, which waits for the slowest (computed)", ({ alone }) => Math.min(...alone) * alone.length);
       show("together", ({ together }) => together);
       show("together, as a percentage of the sum", ({ together, sum }) => (100 * together) / sum);
+      const lent = shares.reduce((sum, share) => sum + share);
+      show("together, as a percentage of what the shares add up to", ({ together }) => together / lent);
     });
   },
 
