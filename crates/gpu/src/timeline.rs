@@ -160,9 +160,7 @@ impl Timeline {
         if is_held() && self.turn_length.get().saturating_add(forecast / 2) > TARGET && Baton::is_awaited().await {
             self.changed.until(|| (!is_held()).then_some(())).await;
         }
-        let baton = self.take_baton().await;
-        self.turn_length.update(|length| length.saturating_add(forecast));
-        Some(baton)
+        Some(self.take_baton().await)
     }
 
     /// Holds `batons` until the submit numbered `serial` is about to end. A throttled tab's stay until this is dropped.
@@ -209,6 +207,13 @@ impl Turn<'_> {
                 return Some(timeline.take_baton().await);
             }
             timeout(rest, timeline.changed.until(|| (timeline.share.get() != share).then_some(()))).await;
+        }
+    }
+
+    /// Counts `dispatch` towards the tab's turn. A piece may be ready several times before it finds room in a submit.
+    pub fn spend(&self, dispatch: &Dispatch) {
+        if dispatch.baton.is_some() {
+            self.timeline.turn_length.update(|length| length.saturating_add(dispatch.pace.forecast(dispatch.units)));
         }
     }
 }
@@ -283,6 +288,23 @@ mod tests {
 
     use super::*;
     use crate::{Cancel, check_support, pace::Pace, run::Run};
+
+    #[test]
+    fn a_piece_that_finds_the_submit_full_counts_once_towards_the_turn() {
+        block_on(async {
+            let gpu = Gpu::open(check_support().await.unwrap(), true).await.unwrap();
+            gpu.timeline.latency.take();
+            let (pace, each) = (Rc::new(Pace::new(1000)), Duration::from_millis(500));
+            pace.record_part(1000, each);
+            let (runs, submits_before) = ([Run::new(&gpu), Run::new(&gpu)], gpu.timeline.submits());
+            for run in &runs {
+                run.dispatch(&pace, 0..1000, |_, _, units| units.end).await.unwrap();
+            }
+            gpu.flush();
+            assert_eq!(gpu.timeline.submits() - submits_before, 2);
+            assert_eq!(gpu.timeline.turn_length.get(), 2 * each);
+        });
+    }
 
     #[test]
     fn a_submit_that_never_ends_bans_its_task_and_then_loses_the_device() {

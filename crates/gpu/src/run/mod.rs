@@ -93,7 +93,9 @@ impl Run {
                 continue;
             }
             let end = self.submit(|encoder| encode(&self.gpu.queue, encoder, wanted));
-            self.gpu.batch.time(Dispatch { units: end - units.start, ..dispatch });
+            let dispatch = Dispatch { units: end - units.start, ..dispatch };
+            turn.spend(&dispatch);
+            self.gpu.batch.time(dispatch);
             units.start = end;
             if self.tally.verdicts.borrow().len() >= MAX_WAITING_VERDICTS {
                 self.collect_verdicts(MAX_WAITING_VERDICTS / 2).await?;
