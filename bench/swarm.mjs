@@ -14,7 +14,7 @@ import { figure, median, table, withSpread } from "./report.mjs";
 
 /** @typedef {typeof import("./swarm/page.js")} InPage */
 /** @typedef {InPage & { close(): Promise<void>, page: import("playwright-core").Page }} Tab */
-/** @import { Heavy } from "./swarm/page.js" */
+/** @import { Heavy } from "./swarm/bare.js" */
 
 const HEAVY_MS = Number(process.env.BENCH_SECONDS ?? 12) * 1000;
 const SAMPLES = Number(process.env.BENCH_SAMPLES ?? 3);
@@ -100,13 +100,21 @@ const SECTIONS = {
     for (const count of [0, 4]) {
       await withSwarm(Array(count).fill(1), { local: count === 0 }, async (coordinator, _, volunteers) => {
         await coordinator.tinyJobs(2000, 1000);
-        const trips = await coordinator.tinyJobs(200, 1);
-        const rounds = await profiled(coordinator, volunteers[0], () => coordinator.tinyJobs(5000, 1000));
-        row(
-          count ? `${count} volunteer tabs` : "this tab",
-          withSpread(trips),
-          withSpread(rounds.map((ms) => 1e6 / ms)),
+        const [volunteer] = volunteers;
+        if (volunteer) {
+          await coordinator.bareAccept(await volunteer.bareSignal(await coordinator.bareSignal()));
+          await volunteer.serveBareTinyJobs();
+        }
+        const trips = await profiled(coordinator, volunteer, () =>
+          repeat(5, async () => ({
+            ours: median(await coordinator.tinyJobs(100, 1)),
+            bare: median(await coordinator.bareTinyJobs(100, count > 0)),
+          })),
         );
+        const rounds = await profiled(coordinator, volunteer, () => coordinator.tinyJobs(5000, 1000));
+        const rate = withSpread(rounds.map((ms) => 1e6 / ms));
+        row(count ? `${count} volunteer tabs` : "this tab", withSpread(trips.map(({ ours }) => ours)), rate);
+        row(`bare WebGPU${count ? " over a bare channel" : ""}`, withSpread(trips.map(({ bare }) => bare)), "");
       });
     }
     const peer = dask("tiny", 4);
@@ -122,8 +130,8 @@ const SECTIONS = {
       await coordinator.bareAccept(await volunteer.bareSignal(await coordinator.bareSignal()));
       await coordinator.largeInput(1);
       const pairs = await repeat(SAMPLES, async () => ({
-        ours: await profiled(coordinator, volunteer, () => coordinator.largeInput(mebibytes)),
-        bare: await coordinator.bareSend(mebibytes),
+        ours: noted(await profiled(coordinator, volunteer, () => coordinator.largeInput(mebibytes))),
+        bare: noted(await coordinator.bareSend(mebibytes)),
       }));
       const [ours, bare] = [pairs.map((pair) => pair.ours.ms), pairs.map((pair) => pair.bare)];
       const rate = (/** @type {number[]} */ times) => withSpread(times.map((ms) => (mebibytes << 20) / ms / 1e3));

@@ -43,3 +43,13 @@ export async function bareSend(mebibytes: number): Promise<number> {
   if (Number(data) !== mebibytes << 20) throw new Error(`only ${data} bytes arrived`);
   return performance.now() - start;
 }
+
+/** From now on, answers each number that comes with `answer` of it. */
+export function bareServe(answer: (x: number) => Promise<number>): void {
+  channel.onmessage = async ({ data }) => channel.send(`${await answer(Number(data))}`);
+}
+
+export async function bareAsk(x: number): Promise<number> {
+  channel.send(`${x}`);
+  return Number(((await next(channel, "message")) as MessageEvent).data);
+}

@@ -61,7 +61,8 @@ def tiny(client: Client) -> dict[str, Any]:
 
     for _ in range(2):
         round_of(1000)
-    return {"roundTripMs": [round_of(1) for _ in range(200)], "perSecond": [1e6 / round_of(1000) for _ in range(5)]}
+    round_trips = [float(np.median([round_of(1) for _ in range(100)])) for _ in range(5)]
+    return {"roundTripMs": round_trips, "perSecond": [1e6 / round_of(1000) for _ in range(5)]}
 
 
 if __name__ == "__main__":

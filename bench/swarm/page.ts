@@ -1,21 +1,13 @@
 /** What the swarm benchmark does inside a tab. Every function that runs a job checks its result, and gives its time. */
 
 import { createSwarm, joinSwarm, output, type RunOptions, type Swarm, type SwarmOptions } from "tabswarm";
+import { bareTiny, type Heavy, WITNESS_WORDS } from "./bare.js";
+import { bareAsk, bareServe } from "./channel.js";
 import heavyWgsl from "./heavy.wgsl";
-
-/** A grid of the heavy kernel, and its witness as a bare loop computed it. */
-export interface Heavy {
-  width: number;
-  rows: number;
-  rounds: number;
-  witness?: number[];
-}
-
-const WITNESS_WORDS = 256;
+import tinyWgsl from "./tiny.wgsl";
 
 let swarm: Swarm;
 let b: Float32Array;
-let bareDevice: GPUDevice | undefined;
 
 export async function coordinate(options: SwarmOptions): Promise<string> {
   swarm = await createSwarm(options);
@@ -32,36 +24,6 @@ export async function waitForPeers(count: number): Promise<void> {
 
 export async function isSoftware(): Promise<boolean> {
   return (await navigator.gpu.requestAdapter())?.info.isFallbackAdapter ?? true;
-}
-
-/** The heavy kernel from `firstRow` on, with no tabswarm: every dispatch is queued at once, and read back once. */
-export async function bareHeavy({ width, rows, rounds }: Heavy, rowsEach: number, firstRow = 0) {
-  bareDevice ??= await (await navigator.gpu.requestAdapter({ powerPreference: "high-performance" }))?.requestDevice();
-  const device = bareDevice;
-  if (!device) throw new Error("this browser offers no WebGPU adapter");
-  const module = device.createShaderModule({ code: heavyWgsl });
-  const pipeline = await device.createComputePipelineAsync({ layout: "auto", compute: { module } });
-  const [MAP_READ, COPY_SRC, COPY_DST, UNIFORM, STORAGE] = [1, 4, 8, 64, 128];
-  const search = device.createBuffer({ size: 8, usage: UNIFORM | COPY_DST });
-  const witness = device.createBuffer({ size: WITNESS_WORDS * 4, usage: STORAGE | COPY_SRC });
-  const staging = device.createBuffer({ size: witness.size, usage: MAP_READ | COPY_DST });
-  const entries = [search, witness].map((buffer, binding) => ({ binding, resource: { buffer } }));
-  const group = device.createBindGroup({ layout: pipeline.getBindGroupLayout(0), entries });
-
-  const start = performance.now();
-  for (let row = firstRow; row < rows; row += rowsEach) {
-    device.queue.writeBuffer(search, 0, new Uint32Array([rounds, row]));
-    const encoder = device.createCommandEncoder();
-    const pass = encoder.beginComputePass();
-    pass.setPipeline(pipeline);
-    pass.setBindGroup(0, group);
-    pass.dispatchWorkgroups(width / 256, Math.min(rowsEach, rows - row));
-    pass.end();
-    if (row + rowsEach >= rows) encoder.copyBufferToBuffer(witness, 0, staging, 0, witness.size);
-    device.queue.submit([encoder.finish()]);
-  }
-  await staging.mapAsync(MAP_READ);
-  return { ms: performance.now() - start, witness: [...new Uint32Array(staging.getMappedRange())] };
 }
 
 export async function heavy({ width, rows, rounds, witness }: Heavy, options: Partial<RunOptions>) {
@@ -83,14 +45,27 @@ export async function heavy({ width, rows, rounds, witness }: Heavy, options: Pa
 }
 
 /** Runs `count` jobs of one workgroup, `atOnce` at a time, and gives the time of each round. */
-export async function tinyJobs(count: number, atOnce: number): Promise<number[]> {
-  const wgsl = `@group(0) @binding(0) var<uniform> x: u32;
-    @group(0) @binding(1) var<storage, read_write> y: array<u32>;
-    @compute @workgroup_size(1) fn main() { y[0] = x + 1u; }`;
+export function tinyJobs(count: number, atOnce: number): Promise<number[]> {
+  return timeAddingOne(count, atOnce, async (x) => {
+    const job = swarm.run({ wgsl: tinyWgsl, items: 1, bindings: { x, y: output(1) }, verify: "none" });
+    return (await job.result).outputs.y[0] ?? NaN;
+  });
+}
+
+/** The same one at a time with no tabswarm: here, or in the tab at the other end of the bare channel. */
+export async function bareTinyJobs(count: number, isRemote: boolean): Promise<number[]> {
+  return timeAddingOne(count, 1, isRemote ? bareAsk : await bareTiny());
+}
+
+export async function serveBareTinyJobs(): Promise<void> {
+  bareServe(await bareTiny());
+}
+
+async function timeAddingOne(count: number, atOnce: number, addOne: (x: number) => Promise<number>) {
   const tinyJob = async () => {
     const x = Math.floor(Math.random() * 2 ** 31);
-    const { outputs } = await swarm.run({ wgsl, items: 1, bindings: { x, y: output(1) }, verify: "none" }).result;
-    if (outputs.y[0] !== x + 1) throw new Error(`${x} + 1 came out as ${outputs.y[0]}`);
+    const y = await addOne(x);
+    if (y !== x + 1) throw new Error(`${x} + 1 came out as ${y}`);
   };
   const times = [];
   for (let done = 0; done < count; done += atOnce) {
@@ -160,4 +135,5 @@ function randomWords(length: number): Uint32Array<ArrayBuffer> {
   return words;
 }
 
+export { bareHeavy } from "./bare.js";
 export { bareAccept, bareSend, bareSignal } from "./channel.js";
