@@ -60,21 +60,8 @@ impl Node {
     /// If the message is too large; or if the lane's queue is full, which also ends the link.
     pub fn send(&self, peer: PeerId, lane: Lane, message: Bytes) -> Result<(), SwarmError> {
         check_size(&message)?;
-        self.queue(peer, |link| link.send(lane, message))
-    }
-
-    /// As [`send`](Self::send) on the control lane, but the message may wait some milliseconds to share a packet.
-    ///
-    /// # Errors
-    /// As for `send`.
-    pub fn defer(&self, peer: PeerId, message: Bytes) -> Result<(), SwarmError> {
-        check_size(&message)?;
-        self.queue(peer, |link| link.defer(message))
-    }
-
-    fn queue(&self, peer: PeerId, push: impl FnOnce(&Link) -> Result<(), SwarmError>) -> Result<(), SwarmError> {
         let Some(link) = self.0.announced.borrow().get(&peer).cloned() else { return Ok(()) };
-        push(&link).inspect_err(|reason| link.fail(&self.0, reason.clone()))
+        link.send(lane, message).inspect_err(|reason| link.fail(&self.0, reason.clone()))
     }
 
     /// Sends the queued control messages and `farewell`, and ends the link. `Unlinked` is the next event about it.

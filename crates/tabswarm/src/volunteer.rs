@@ -17,9 +17,7 @@ use tabswarm_core::{LinkKind, WorkerEvent, WorkerOptions, WorkerStatus, WorkerVi
 use tabswarm_gpu::{Device, DeviceOptions, check_support};
 use tabswarm_net::{Event, Events, Farewell, JoinLink, JoinOptions, Node};
 use tabswarm_platform::{breathe, now, timeout};
-use tabswarm_protocol::{
-    ChunkRef, DeviceInfo, ErrorCode, Hash, Message, PeerId, SwarmError, message::TINY_CHUNK_BYTES,
-};
+use tabswarm_protocol::{ChunkRef, DeviceInfo, ErrorCode, Hash, Message, PeerId, SwarmError};
 
 use crate::{
     Listener,
@@ -166,8 +164,6 @@ struct Driver {
     data_limit_bytes: Option<u64>,
     wants_pause: bool,
     is_paused: bool,
-    /// Receipts for larger chunks time the link and free its window, so they go at once.
-    was_last_chunk_tiny: bool,
     events: Events,
     news: mpsc::UnboundedReceiver<News>,
     commands: mpsc::UnboundedReceiver<Command>,
@@ -217,7 +213,6 @@ async fn drive(link: JoinLink, options: VolunteerOptions, ready: Ready<Volunteer
             data_limit_bytes: options.data_limit_bytes,
             wants_pause: false,
             is_paused: false,
-            was_last_chunk_tiny: false,
             events,
             news,
             commands: command_inbox,
@@ -288,7 +283,6 @@ impl Driver {
                 lock(&self.view).bytes_received += message.len() as u64;
                 match Message::decode(&message) {
                     Ok(Message::Chunk(bytes)) if peer == self.coordinator || !self.is_paused => {
-                        self.was_last_chunk_tiny = bytes.len() as u64 <= TINY_CHUNK_BYTES;
                         self.engine.handle_chunk(ChunkRef::of(&bytes), bytes);
                     }
                     message if peer == self.coordinator => self.engine.handle_event(WorkerEvent::Received(message?)),
@@ -339,8 +333,7 @@ impl Driver {
                     continue;
                 }
             };
-            let can_wait = self.was_last_chunk_tiny && matches!(message, Message::Stored(_));
-            lock(&self.view).bytes_sent += send_message(&self.node, peer, &message, can_wait);
+            lock(&self.view).bytes_sent += send_message(&self.node, peer, &message);
             // Encoding copies a chunk, and a large result has dozens.
             if message.is_bulk() {
                 breathe().await;

@@ -90,11 +90,6 @@ impl Link {
         self.session.borrow_mut().send(lane, message)
     }
 
-    pub fn defer(&self, message: Bytes) -> Result<(), SwarmError> {
-        self.waker.wake();
-        self.session.borrow_mut().defer(message)
-    }
-
     pub fn send_signal(&self, about: PeerId, payload: Bytes) {
         self.session.borrow_mut().send_signal(about, payload);
         self.waker.wake();

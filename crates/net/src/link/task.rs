@@ -21,7 +21,7 @@ use tabswarm_protocol::{
     ErrorCode, PeerId, SwarmError,
     frame::violation,
     handshake::Setup,
-    session::{DEFERRAL, Received, TICK},
+    session::{Received, TICK},
 };
 
 use super::{Address, Input, Link};
@@ -54,8 +54,6 @@ pub struct Task {
     /// Where frames are sent, once the link is open.
     route: Option<Route>,
     head_start: Option<LocalBoxFuture<'static, ()>>,
-    /// It runs on when deferred messages leave early, because a timer is costly to set in a tab.
-    deferral: Option<LocalBoxFuture<'static, ()>>,
     tick: LocalBoxFuture<'static, ()>,
     ticks: u32,
     farewell_ticks: u32,
@@ -84,7 +82,6 @@ impl Task {
             direct: None,
             route: None,
             head_start: (side == Side::Answerer).then(|| sleep(DIRECT_HEAD_START).boxed_local()),
-            deferral: None,
             tick: sleep(TICK).boxed_local(),
             ticks: 0,
             farewell_ticks: 0,
@@ -129,19 +126,8 @@ impl Task {
         if self.route.is_none() {
             self.await_route(context)?;
         }
-        self.watch_deferral(context);
         self.send_frames();
         Continue(())
-    }
-
-    fn watch_deferral(&mut self, context: &mut Context<'_>) {
-        let mut session = self.link.session.borrow_mut();
-        if session.is_deferring() && self.deferral.is_none() {
-            self.deferral = Some(sleep(DEFERRAL).boxed_local());
-        }
-        if self.deferral.take_if(|deferral| deferral.poll_unpin(context).is_ready()).is_some() {
-            session.hurry();
-        }
     }
 
     fn handle_input(&mut self, input: Input) -> Step {

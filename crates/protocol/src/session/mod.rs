@@ -21,9 +21,6 @@ use crate::{
 /// How often to call [`Session::handle_tick`].
 pub const TICK: Duration = Duration::from_secs(2);
 
-/// How long after [`Session::defer`] to call [`Session::hurry`] at the latest. A tiny job is answered well within it.
-pub const DEFERRAL: Duration = Duration::from_millis(20);
-
 /// A link ends after this many ticks of silence: twice the pause of 30 s that a swarm must survive. Counting ticks, not
 /// seconds, means that a side which was itself paused does not blame the other.
 pub const SILENT_TICKS: u32 = 30;
@@ -73,8 +70,6 @@ pub struct Session {
     inboxes: [Inbox; 2],
     outboxes: [Outbox; 2],
     next_sequences: [u32; 2],
-    /// Whether the control lane holds only deferred messages.
-    is_deferring: bool,
     /// A frame that did not fit the last packet.
     left_over: Option<Frame>,
     signals: VecDeque<Body>,
@@ -98,7 +93,6 @@ impl Default for Session {
             inboxes: Lane::ALL.map(Inbox::new),
             outboxes: Lane::ALL.map(Outbox::new),
             next_sequences: [0; 2],
-            is_deferring: false,
             left_over: None,
             signals: VecDeque::new(),
             sent_signal_bytes: 0,
@@ -114,31 +108,10 @@ impl Session {
     /// Queues a message. After [`close`](Self::close) it is dropped.
     pub fn send(&mut self, lane: Lane, message: Bytes) -> Result<(), SwarmError> {
         check_size(&message)?;
-        self.hurry();
         match self.closing {
             Closing::No => self.outboxes[lane as usize].push(message),
             _ => Ok(()),
         }
-    }
-
-    /// Queues a control message that is not worth a packet of its own. It keeps its place in the lane, and leaves with
-    /// the next message that is sent, or after [`hurry`](Self::hurry).
-    pub fn defer(&mut self, message: Bytes) -> Result<(), SwarmError> {
-        let is_idle = self.outboxes[Lane::Control as usize].is_empty() && matches!(self.closing, Closing::No);
-        let can_wait = self.is_deferring || is_idle;
-        self.send(Lane::Control, message)?;
-        self.is_deferring = can_wait;
-        Ok(())
-    }
-
-    /// Whether deferred messages are waiting.
-    pub fn is_deferring(&self) -> bool {
-        self.is_deferring
-    }
-
-    /// Lets the deferred messages go.
-    pub fn hurry(&mut self) {
-        self.is_deferring = false;
     }
 
     /// Sends a signal that is for `peer` or from it, ahead of any message. It may be dropped.
@@ -151,7 +124,6 @@ impl Session {
     /// Drops the queued bulk messages, and sends `farewell` after the queued control messages.
     pub fn close(&mut self, farewell: Farewell) {
         if matches!(self.closing, Closing::No) {
-            self.hurry();
             self.outboxes[Lane::Bulk as usize].clear();
             self.closing = Closing::AfterControl(farewell.shortened());
         }
@@ -267,9 +239,7 @@ impl Session {
             return Some(Body::Heartbeat { bulk_sequence: self.next_sequences[Lane::Bulk as usize] });
         }
         let urgent = self.signals.pop_front().or_else(|| self.inboxes.iter_mut().find_map(Inbox::grant));
-        let [control, bulk] = &mut self.outboxes;
-        let control = (!self.is_deferring).then_some(control);
-        urgent.or_else(|| control?.next_frame(now)).or_else(|| bulk.next_frame(now))
+        urgent.or_else(|| self.outboxes.iter_mut().find_map(|outbox| outbox.next_frame(now)))
     }
 }
 

@@ -101,32 +101,6 @@ proptest! {
 }
 
 #[test]
-fn deferred_messages_share_the_next_packet_in_order_and_hold_nothing_up() {
-    let (mut sender, mut receiver) = (Session::default(), Session::default());
-    settle(&mut sender, &mut receiver);
-    let control = |text: &'static str| Received::Message(Lane::Control, text.into());
-
-    ["a", "b"].into_iter().for_each(|text| sender.defer(text.into()).unwrap());
-    assert!(sender.is_deferring() && frames(&mut sender, NOW).is_empty());
-    sender.send(Lane::Control, "c".into()).unwrap();
-    sender.defer("d".into()).unwrap();
-    let [packet] = frames(&mut sender, NOW).try_into().unwrap();
-    assert_eq!(deliver(&mut receiver, packet, NOW).unwrap(), ["a", "b", "c", "d"].map(control));
-
-    sender.send(Lane::Bulk, "large".into()).unwrap();
-    sender.defer("e".into()).unwrap();
-    assert_eq!(settle(&mut sender, &mut receiver), [Received::Message(Lane::Bulk, "large".into())]);
-    sender.hurry();
-    assert_eq!(settle(&mut sender, &mut receiver), [control("e")]);
-
-    let farewell = Farewell { reason: SwarmError::new(ErrorCode::Closed, "done"), is_final: true };
-    sender.defer("f".into()).unwrap();
-    sender.close(farewell.clone());
-    sender.defer("too late".into()).unwrap();
-    assert_eq!(settle(&mut sender, &mut receiver), [control("f"), Received::Farewell(farewell)]);
-}
-
-#[test]
 fn a_slow_receiver_holds_a_bounded_part_of_300_mb_and_heartbeats_go_on() {
     let (mut sender, mut receiver) = (Session::default(), Session::default());
     (0..150).for_each(|_| sender.send(Lane::Bulk, Bytes::from_static(&ZEROS)).unwrap());

@@ -336,7 +336,7 @@ impl Host {
     }
 
     fn send(&self, peer: PeerId, message: &Message) {
-        lock(&self.state).bytes_sent += send_message(&self.node, peer, message, matches!(message, Message::Forget(_)));
+        lock(&self.state).bytes_sent += send_message(&self.node, peer, message);
     }
 
     fn announce_change(&self) {
@@ -346,12 +346,10 @@ impl Host {
 }
 
 /// Queues `message`, and gives its size. A link that cannot take it ends, which both state machines allow for.
-///
-/// A control message that `can_wait` shares the next one's packet, which halves the packets of a tiny job.
-pub fn send_message(node: &Node, peer: PeerId, message: &Message, can_wait: bool) -> u64 {
+pub fn send_message(node: &Node, peer: PeerId, message: &Message) -> u64 {
     let (lane, bytes) = (if message.is_bulk() { Lane::Bulk } else { Lane::Control }, message.encode());
     let len_bytes = bytes.len() as u64;
-    if let Err(reason) = if can_wait { node.defer(peer, bytes) } else { node.send(peer, lane, bytes) } {
+    if let Err(reason) = node.send(peer, lane, bytes) {
         node.disconnect(peer, Farewell { reason, is_final: false });
     }
     len_bytes
