@@ -13,7 +13,7 @@ use crate::{
     transfer::{Incoming, Wish},
 };
 
-/// The rate assumed of a link until it is measured. Data channels carry 5 to 40 MB/s.
+/// The rate assumed of a link until it is measured. Data channels carry 5 to 55 MB/s.
 const ASSUMED_LINK_BYTES_PER_S: f64 = 10e6;
 /// No claim of speed counts for more than the fastest devices do, or so little that it rounds to nothing.
 const BELIEVABLE_GFLOPS: (f64, f64) = (0.01, 200_000.0);
