@@ -71,6 +71,7 @@ export async function launchBrowser({ args = [], gpu = true, prefix = [], canHid
   let complaints = "";
   child.stderr?.on("data", (text) => {
     complaints = `${complaints}${text}`.slice(-COMPLAINT_CHARS);
+    if (process.env.TABSWARM_VERBOSE) process.stderr.write(text);
   });
 
   const destroy = () => {

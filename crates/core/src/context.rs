@@ -98,6 +98,16 @@ impl Context {
         self.actions.extend(hashes.into_iter().map(|hash| Action::ReleaseChunk { hash }));
     }
 
+    pub fn note_input_user(&mut self, inputs: Hash) {
+        *self.input_users.entry(inputs).or_default() += 1;
+    }
+
+    pub fn forget_input_user(&mut self, inputs: Hash) {
+        if let Some(users @ 2..) = self.input_users.remove(&inputs) {
+            self.input_users.insert(inputs, users - 1);
+        }
+    }
+
     pub fn trusted_peers(&self) -> impl Iterator<Item = &Peer> {
         self.trusted.iter().map(|id| &self.peers[id])
     }

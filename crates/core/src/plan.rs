@@ -21,6 +21,8 @@ pub struct JobPlan {
     pub splits: Vec<SplitSource>,
     /// Whether later jobs are likely to use the same inputs, which makes sending them worth more.
     pub has_stored_inputs: bool,
+    /// Roughly the most operations that one unit can take, where the task itself does not say.
+    pub most_flops_per_unit: Option<f64>,
     pub max_piece_units: Option<u64>,
     /// How many [accumulators](crate::Accumulator) the driver will hold: two at least.
     pub max_accumulators: u16,
@@ -47,6 +49,7 @@ impl JobPlan {
             is_deterministic: false,
             splits: Vec::new(),
             has_stored_inputs: false,
+            most_flops_per_unit: None,
             max_piece_units: None,
             max_accumulators: 256,
             client: 0,
@@ -56,6 +59,28 @@ impl JobPlan {
             restored: None,
             saves_when_done: false,
         }
+    }
+
+    /// The inputs that are at hand: the whole ones, then the split ones.
+    pub fn inputs(&self) -> impl Iterator<Item = &ArrayRef> {
+        self.task.arrays.iter().chain(self.splits.iter().filter_map(|source| match source {
+            SplitSource::Array(array) => Some(array),
+            SplitSource::OnDemand => None,
+        }))
+    }
+
+    /// The same job, with other labels on its [`inputs`](Self::inputs).
+    pub fn with_inputs(&self, inputs: Vec<ArrayRef>) -> Self {
+        let (mut plan, mut inputs) = (self.clone(), inputs.into_iter());
+        Arc::make_mut(&mut plan.task).arrays = inputs.by_ref().take(self.task.arrays.len()).collect();
+        let at_hand = plan.splits.iter_mut().filter(|source| matches!(source, SplitSource::Array(_)));
+        at_hand.zip(inputs).for_each(|(source, array)| *source = SplitSource::Array(array));
+        plan
+    }
+
+    /// How much must be hashed before a volunteer can have a piece.
+    pub(crate) fn named_bytes(&self) -> u64 {
+        self.inputs().filter(|array| array.name().is_some()).map(|array| array.len_bytes).sum()
     }
 
     /// Whether draws decide which pieces are audited.

@@ -244,7 +244,7 @@ proptest! {
                     let outcome = if b < 240 { Ok(output) } else { Err(piece_error(b)) };
                     vec![WorkerEvent::RunFinished { run: runs.remove(0).id, outcome }]
                 }
-                _ => hear(Message::Assign { lease, job: JobNumber(0), units: 0..u64::from(b / 6), parts: Vec::new(), manner: Manner::default() }),
+                _ => hear(Message::Assign { lease, job: JobNumber(0), units: 0..u64::from(b / 6), parts: Vec::new(), manner: Manner::default(), is_private: false }),
             };
             for event in events {
                 match &event {

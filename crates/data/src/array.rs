@@ -10,6 +10,8 @@ use tabswarm_protocol::{ArrayRef, ChunkRef, Hash, limits::CHUNK_BYTES};
 pub struct ArrayData {
     /// Equal ids mean equal bytes, so a device may keep the array under it.
     pub id: Hash,
+    /// The number of its [`Name`](crate::Name), if it has one in place of hashes.
+    pub name: Option<u64>,
     /// In order. A segment may have any length.
     pub segments: Vec<Bytes>,
 }
@@ -18,7 +20,8 @@ impl ArrayData {
     /// Hashes `bytes` in one go.
     pub fn new(bytes: Bytes) -> Self {
         let segments: Vec<_> = chunks_of(&bytes).collect();
-        Self { id: ArrayRef::whole(segments.iter().map(|chunk| ChunkRef::of(chunk)).collect()).id(), segments }
+        let id = ArrayRef::whole(segments.iter().map(|chunk| ChunkRef::of(chunk)).collect()).id();
+        Self { id, name: None, segments }
     }
 
     pub fn len_bytes(&self) -> u64 {
@@ -107,6 +110,6 @@ impl ChunkStore {
             segments.push(bytes.slice(skip_bytes..skip_bytes + taken as usize));
             (skip_bytes, left_bytes) = (0, left_bytes - taken);
         }
-        (left_bytes == 0).then(|| ArrayData { id: array.id(), segments })
+        (left_bytes == 0).then(|| ArrayData { id: array.id(), name: array.name(), segments })
     }
 }

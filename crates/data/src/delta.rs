@@ -49,7 +49,9 @@ impl ResultWriter {
 
     /// Adds the words that the piece read, given for each of its words from `first_word` on.
     pub fn push_reads(&mut self, first_word: u64, words: usize, is_read: impl Fn(usize) -> bool) {
-        self.push_section(|section| write_changed(section, first_word, &vec![[0; 0]; words], is_read));
+        self.push_section(|section| {
+            write_changed(section, first_word, &vec![[0; 0]; words], |span| span.filter(|&word| is_read(word)).count());
+        });
     }
 
     pub fn finish(self) -> Vec<u8> {
@@ -146,24 +148,46 @@ fn write_runs<const WORD: usize>(section: &mut Vec<u8>, first_word: u64, pristin
         Pristine::Fill(bits) => {
             let bytes = u64::from(bits).to_le_bytes();
             let fill: [u8; WORD] = std::array::from_fn(|index| bytes[index]);
-            write_changed(section, first_word, words, |index| words[index] != fill);
+            write_changed(section, first_word, words, |span| count(words[span].iter().map(|word| *word != fill)));
         }
         Pristine::Bytes(before) => {
             let (before, _) = before.as_chunks::<WORD>();
-            write_changed(section, first_word, words, |index| before.get(index) != Some(&words[index]));
+            write_changed(section, first_word, words, |span| {
+                let pairs = words[span.clone()].iter().zip(before.get(span.start..).unwrap_or_default());
+                span.len() - count(pairs.map(|(word, before)| word == before))
+            });
         }
     }
+}
+
+/// It has no early exit and narrow sums, so it compiles to SIMD.
+fn count(tests: impl Iterator<Item = bool>) -> usize {
+    tests.map(u32::from).sum::<u32>() as usize
 }
 
 fn write_changed<const WORD: usize>(
     section: &mut Vec<u8>,
     first_word: u64,
     words: &[[u8; WORD]],
-    is_changed: impl Fn(usize) -> bool,
+    changed_in: impl Fn(Range<usize>) -> usize,
 ) {
+    const BLOCK: usize = 128;
+    let first_from = |mut index: usize, is_changed: bool| {
+        while index < words.len() {
+            let is_block = index.is_multiple_of(BLOCK) && index + BLOCK <= words.len();
+            if is_block && changed_in(index..index + BLOCK) == if is_changed { 0 } else { BLOCK } {
+                index += BLOCK;
+            } else if (changed_in(index..index + 1) == 1) == is_changed {
+                return Some(index);
+            } else {
+                index += 1;
+            }
+        }
+        None
+    };
     let (mut end, mut last_end_word) = (0, 0);
-    while let Some(start) = (end..words.len()).find(|&index| is_changed(index)) {
-        end = (start..words.len()).find(|&index| !is_changed(index)).unwrap_or(words.len());
+    while let Some(start) = first_from(end, true) {
+        end = first_from(start, false).unwrap_or(words.len());
         write_number(section, first_word + start as u64 - last_end_word);
         write_number(section, (end - start) as u64);
         section.extend_from_slice(words[start..end].as_flattened());

@@ -85,6 +85,11 @@ impl Outputs {
         Ok(None)
     }
 
+    /// Whether the output numbered `index` holds only what stores put there, and no atomics.
+    pub fn is_stored_plainly(&self, index: usize) -> bool {
+        matches!(self.list[index].spec.kind, OutputKind::Plain { .. }) && self.list[index].plan.merges.is_none()
+    }
+
     /// The layout of each output's scalars.
     pub fn lanes(&self) -> impl Iterator<Item = &Lanes> {
         self.list.iter().map(|output| &output.plan.lanes)

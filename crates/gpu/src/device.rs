@@ -1,6 +1,8 @@
 //! The handle that the rest of tabswarm uses.
 
 use std::{
+    cell::RefCell,
+    fmt,
     ops::Range,
     rc::Rc,
     sync::{
@@ -12,16 +14,18 @@ use std::{
 
 use bytes::Bytes;
 use futures::Stream;
-use tabswarm_data::ArrayData;
+use tabswarm_data::{ArrayData, Name};
 use tabswarm_protocol::{DeviceInfo, ErrorCode, Hash, Manner, PieceError, SwarmError, Task};
 
 use crate::{
     adapter::{Adapter, check_support},
     gpu::Gpu,
+    memory::Buffer,
     ops::upload,
     probe,
     signal::Cancel,
     stream::CommandStream,
+    tuning::Tuning,
     work::{self, PieceRequest},
 };
 
@@ -39,6 +43,8 @@ pub struct DeviceOptions {
     pub memory_bytes: u64,
     /// Is told how long the GPU works.
     pub meter: Meter,
+    /// Spares the device the searches that an earlier one has made.
+    pub tuning: Tuning,
 }
 
 /// Adds up the time of submits as they end, whatever becomes of their pieces. Clones share the sum.
@@ -57,7 +63,7 @@ impl Meter {
 
 impl Default for DeviceOptions {
     fn default() -> Self {
-        Self { adapter: None, share: 1.0, memory_bytes: 2 << 30, meter: Meter::default() }
+        Self { adapter: None, share: 1.0, memory_bytes: 2 << 30, meter: Meter::default(), tuning: Tuning::default() }
     }
 }
 
@@ -68,6 +74,17 @@ pub struct PieceOutput {
     pub result: Bytes,
     /// How long the GPU worked on it. Waiting for other pieces and resting to keep the share do not count.
     pub busy: Duration,
+    pub on_device: OnDevice,
+}
+
+/// What a piece that was all of its job has left on the device, for [`Device::keep`].
+#[derive(Clone, Default)]
+pub struct OnDevice(Vec<Option<Rc<Buffer>>>);
+
+impl fmt::Debug for OnDevice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("OnDevice").finish_non_exhaustive()
+    }
 }
 
 /// An open GPU. Clones share it, and it closes with the last of them.
@@ -90,6 +107,7 @@ impl Device {
         let (device, queue) = adapter.open().await?;
         let device = Self::measure(Gpu::new(adapter, device, queue).await?).await?;
         device.gpu.timeline.meter.replace(options.meter);
+        device.gpu.states.of_device::<RefCell<Tuning>>().replace(options.tuning);
         device.set_share(options.share);
         device.set_memory_budget(options.memory_bytes);
         Ok(device)
@@ -124,6 +142,7 @@ impl Device {
         cancel: Cancel,
     ) -> Result<PieceOutput, PieceError> {
         self.check_piece(task, &units, &arrays, &parts).map_err(PieceError::Refused)?;
+        self.gpu.memory.forget_nameless_arrays();
         let piece = PieceRequest { task, units, manner, arrays: &arrays, parts: &parts };
         for _ in 1..MAX_TRIES {
             let epoch = self.gpu.ledger.epoch();
@@ -142,6 +161,18 @@ impl Device {
         let attempt =
             async { upload::preload(CommandStream::beside_others(&self.gpu).await, id, len_bytes, segments).await };
         self.gpu.unless_stopped(&Cancel::new(), attempt).await.ok();
+    }
+
+    /// Keeps each output as that [of `name`](Name::output), so that a later piece which binds it need not upload it.
+    pub fn keep(&self, OnDevice(outputs): OnDevice, name: &Name) {
+        for (output, buffer) in outputs.into_iter().enumerate() {
+            // An uploaded array is followed by zeros up to such a length.
+            let Some(buffer) = buffer.filter(|buffer| buffer.len_bytes.is_multiple_of(16)) else { continue };
+            let id = name.output(output, buffer.len_bytes as usize).id();
+            if let Some(mut slot) = self.gpu.memory.array_slot(id, Some(name.number())).try_lock() {
+                *slot = Some(buffer);
+            }
+        }
     }
 
     /// Sets the fraction of the time that the GPU may work, from 0.01 to 1. It rests after each submit to keep to it.
@@ -173,8 +204,8 @@ impl Device {
     /// Runs `piece` beside others and, if memory ran out, once more with the device to itself.
     async fn run_with_room(&self, piece: &PieceRequest<'_>) -> Result<PieceOutput, PieceError> {
         let attempt = async |stream: CommandStream| {
-            let result = work::run(&stream, piece).await?;
-            Ok(PieceOutput { result, busy: stream.finish().await? })
+            let (result, outputs) = work::run(&stream, piece).await?;
+            Ok(PieceOutput { result, busy: stream.finish().await?, on_device: OnDevice(outputs) })
         };
         let (stream, refusals) = (CommandStream::beside_others(&self.gpu).await, self.gpu.memory.refusals());
         match attempt(stream).await {

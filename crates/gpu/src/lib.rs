@@ -38,10 +38,13 @@ mod stream;
 #[cfg(test)]
 mod tests;
 mod timeline;
+mod tuning;
 pub mod work;
 
 #[cfg(not(target_arch = "wasm32"))]
 pub use adapter::adapters_on;
 pub use adapter::{Adapter, adapters, check_support};
-pub use device::{Device, DeviceOptions, Meter, PieceOutput};
+pub use device::{Device, DeviceOptions, Meter, OnDevice, PieceOutput};
 pub use signal::Cancel;
+pub use tuning::{Tuned, Tuning};
+pub use work::most_flops;

@@ -11,6 +11,7 @@ use std::{
 
 use futures::lock::Mutex;
 use lru::LruCache;
+use tabswarm_data::Name;
 use tabswarm_protocol::{ErrorCode, Hash, PieceError, SwarmError};
 use wgpu::BufferUsages;
 
@@ -93,7 +94,8 @@ pub(crate) type ArraySlot = Rc<Mutex<Option<Rc<Buffer>>>>;
 pub(crate) struct Memory {
     pool: Rc<Pool>,
     ledger: Rc<Ledger>,
-    arrays: RefCell<LruCache<Hash, ArraySlot>>,
+    /// Each with its name, if it has one.
+    arrays: RefCell<LruCache<Hash, (ArraySlot, Option<u64>)>>,
     refusals: Cell<u64>,
     is_software: bool,
 }
@@ -131,8 +133,17 @@ impl Memory {
         self.refusals.get()
     }
 
-    pub fn array_slot(&self, id: Hash) -> ArraySlot {
-        self.arrays.borrow_mut().get_or_insert(id, ArraySlot::default).clone()
+    pub fn array_slot(&self, id: Hash, name: Option<u64>) -> ArraySlot {
+        self.arrays.borrow_mut().get_or_insert(id, || (ArraySlot::default(), name)).0.clone()
+    }
+
+    /// Frees the arrays that nobody can ask for again, since their names are gone.
+    pub fn forget_nameless_arrays(&self) {
+        let mut arrays = self.arrays.borrow_mut();
+        let gone = arrays.iter().filter(|(_, (_, name))| name.is_some_and(|name| Name::find(name).is_none()));
+        for id in gone.map(|(&id, _)| id).collect::<Vec<_>>() {
+            arrays.pop(&id);
+        }
     }
 
     pub fn forget_arrays(&self) {
@@ -211,7 +222,7 @@ impl Memory {
             slot.try_lock().is_some_and(|held| held.as_ref().is_none_or(|buffer| Rc::strong_count(buffer) == 1))
         };
         let mut arrays = self.arrays.borrow_mut();
-        let oldest = arrays.iter().rev().find_map(|(id, slot)| is_idle(slot).then_some(*id));
+        let oldest = arrays.iter().rev().find_map(|(id, (slot, _))| is_idle(slot).then_some(*id));
         oldest.and_then(|id| arrays.pop(&id)).is_some()
     }
 

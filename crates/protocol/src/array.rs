@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Hash, limits::CHUNK_BYTES};
 
+/// Starts what stands for a hash in a named array. Nobody can find bytes whose hash does.
+const NAME_MARK: &[u8; 16] = b"tabswarm by name";
+
 /// One chunk, by its contents.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ChunkRef {
@@ -34,7 +37,22 @@ impl ArrayRef {
         Self { chunks, skip_bytes: 0, len_bytes }
     }
 
-    /// Names the contents: equal ids mean equal bytes.
+    /// An array that goes by the `part` of a `name`, with no hashes. It never crosses a link.
+    pub fn named(name: u64, part: u32, len_bytes: usize) -> Self {
+        let chunk = |(index, start): (u32, usize)| {
+            let label = [&NAME_MARK[..], &name.to_le_bytes(), &part.to_le_bytes(), &index.to_le_bytes()].concat();
+            let hash = Hash(std::array::from_fn(|at| label[at]));
+            ChunkRef { hash, len_bytes: CHUNK_BYTES.min(len_bytes - start) as u32 }
+        };
+        Self::whole((0..).zip((0..len_bytes).step_by(CHUNK_BYTES)).map(chunk).collect())
+    }
+
+    /// If it is [`named`](Self::named), or a slice of such an array.
+    pub fn name(&self) -> Option<u64> {
+        self.chunks.first()?.hash.0.strip_prefix(NAME_MARK)?.first_chunk().copied().map(u64::from_le_bytes)
+    }
+
+    /// Stands for the contents: equal ids mean equal bytes.
     pub fn id(&self) -> Hash {
         let mut hasher = blake3::Hasher::new_derive_key("tabswarm array 1");
         hasher.update(&self.skip_bytes.to_le_bytes()).update(&self.len_bytes.to_le_bytes());

@@ -3,6 +3,9 @@
 /// Arrays are hashed, cached and sent in chunks of this size. Hashing one holds a page for about a millisecond.
 pub const CHUNK_BYTES: usize = 1 << 20;
 
+/// From this size on, bytes for the coordinator's own device get a name. Fewer are hashed in a fraction of a millisecond.
+pub const LEAST_NAMED_BYTES: u64 = 256 << 10;
+
 /// The largest message on a link: a chunk, or a task with its shader and chunk lists.
 pub const MAX_MESSAGE_BYTES: usize = 2 * CHUNK_BYTES;
 

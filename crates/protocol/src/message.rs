@@ -90,7 +90,16 @@ pub enum Message {
     /// From the coordinator, before a job's first lease.
     Task { job: JobNumber, name: String, task: Arc<Task> },
     /// From the coordinator, with every chunk that the worker is not known to have, in either order.
-    Assign { lease: LeaseId, job: JobNumber, units: Range<u64>, parts: Vec<ArrayRef>, manner: Manner },
+    Assign {
+        lease: LeaseId,
+        job: JobNumber,
+        units: Range<u64>,
+        parts: Vec<ArrayRef>,
+        manner: Manner,
+        /// Its result needs no hash. Only the coordinator's own device is told so.
+        #[serde(skip)]
+        is_private: bool,
+    },
     /// From the coordinator: send the chunks of this result, then forget it.
     Pull(LeaseId),
     /// From the coordinator: stop this piece, or forget its result. There is no answer.

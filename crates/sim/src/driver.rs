@@ -7,7 +7,7 @@ use std::{
 
 use rand::RngExt;
 use tabswarm_core::{Action, Event, Finding, JobSnapshot};
-use tabswarm_protocol::{Difference, JobNumber};
+use tabswarm_protocol::{ArrayRef, Difference, JobNumber};
 
 use crate::{
     Flaw, World,
@@ -38,12 +38,17 @@ impl World {
 
     fn prepare(&mut self, id: JobNumber) {
         let Some(job) = self.jobs.get_mut(&id).filter(|job| job.outcome.result.is_none()) else { return };
-        let mut plan = Box::new(job.spec.plan.clone());
+        let label = |(part, input): (u32, &ArrayRef)| match job.spec.has_names {
+            true => ArrayRef::named(id.0, part, input.len_bytes as usize),
+            false => input.clone(),
+        };
+        job.held = (0..).zip(job.spec.plan.inputs()).map(label).collect();
+        let mut plan = Box::new(job.spec.plan.with_inputs(job.held.clone()));
         let saved =
             job.checkpoint.clone().map(|(snapshot, accumulators, states)| (Some(snapshot), accumulators, states));
         (plan.restored, job.accumulators, job.states) = saved.unwrap_or_default();
-        job.spec.inputs().for_each(|array| self.store.insert_all(array));
-        (job.is_prepared, job.outcome.prepared_at) = (true, Some(self.now));
+        job.held.iter().for_each(|array| self.store.insert_all(array));
+        job.outcome.prepared_at = Some(self.now);
         self.feed(Event::JobPrepared { job: id, plan });
     }
 
@@ -55,7 +60,15 @@ impl World {
             }
             Action::ReleaseChunk { hash } => self.store.release(hash),
             Action::Disconnect { peer } => self.transmit(self.indices[&peer], false, Packet::Close),
-            Action::MakeParts { ticket, job, units, spans } => {
+            Action::HashInputs { job: id } => {
+                let job = self.jobs.get_mut(&id).expect("only submitted jobs run");
+                let inputs: Vec<_> = job.spec.plan.inputs().cloned().collect();
+                inputs.iter().for_each(|array| self.store.insert_all(array));
+                job.held.extend(inputs.iter().cloned());
+                job.outcome.hashings += 1;
+                self.answer(Event::InputsHashed { job: id, inputs });
+            }
+            Action::MakeParts { ticket, job, units, spans, .. } => {
                 let state = u64::from(self.jobs[&job].states.digest(units));
                 let part = |(_, span): &(usize, Range<u64>)| input(!span.start << 16 | state, span.end - span.start);
                 let parts: Vec<_> = spans.iter().map(part).collect();
@@ -101,11 +114,7 @@ impl World {
                 if let Ok(report) = &result {
                     job.tally(report);
                 }
-                job.spec
-                    .inputs()
-                    .filter(|_| job.is_prepared)
-                    .flat_map(|array| &array.chunks)
-                    .for_each(|chunk| self.store.release(chunk.hash));
+                job.held.drain(..).flat_map(|array| array.chunks).for_each(|chunk| self.store.release(chunk.hash));
                 let made = result.iter().flat_map(|report| {
                     job.spec.terms.kept.iter().map(|&array| (array, report.verification.rests_on.clone()))
                 });

@@ -125,9 +125,10 @@ fn churn_of(any_job: fn(&mut ChaCha8Rng, f64) -> JobModel, seed: u64, has_cheats
         }
         spec.plan.max_accumulators = spec.plan.max_accumulators.max(if has_cheats { 8 } else { 2 });
         spec.has_stray_lies = has_cheats && rng.random_ratio(1, 4);
+        spec.has_names = seed % 2 == 1 && spec.plan.strategy != Strategy::DataLocal;
         spec.terms.after.extend(jobs.last().filter(|_| rng.random_ratio(1, 4)));
         // Each of a few peers holds a slice of an input beforehand, or all of it.
-        if let Some(array) = spec.inputs().next().filter(|_| rng.random()) {
+        if let Some(array) = spec.plan.inputs().next().filter(|_| rng.random()) {
             let third = array.len_bytes / 3;
             let spans = [0..third, third..2 * third, 0..array.len_bytes];
             let placed: Vec<_> = world

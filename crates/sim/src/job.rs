@@ -30,6 +30,8 @@ pub struct JobModel {
     pub hit: Option<u64>,
     /// How many pieces each unit takes, one after the other.
     pub legs: u32,
+    /// Whether its inputs have names until the coordinator asks for hashes.
+    pub has_names: bool,
 }
 
 /// What may be wrong with a kernel. The numbers are units.
@@ -65,6 +67,7 @@ impl JobModel {
             has_stray_lies: false,
             hit: None,
             legs: 1,
+            has_names: false,
         }
     }
 
@@ -146,15 +149,6 @@ impl JobModel {
             Some((fixed_bytes, unit_bytes)) => fixed_bytes + unit_bytes * (units.end - units.start),
         }
     }
-
-    /// The arrays that the driver holds while the job runs.
-    pub(crate) fn inputs(&self) -> impl Iterator<Item = &ArrayRef> {
-        let sliced = self.plan.splits.iter().filter_map(|source| match source {
-            SplitSource::Array(array) => Some(array),
-            SplitSource::OnDemand => None,
-        });
-        self.plan.task.arrays.iter().chain(sliced)
-    }
 }
 
 const PLAIN: OutputKind = OutputKind::Plain { word_bytes: 4 };
@@ -171,6 +165,8 @@ pub struct Outcome {
     pub wrong_items: u64,
     /// The units of every run that a device has begun, whatever became of it.
     pub units_run: u64,
+    /// How often the coordinator asked for its inputs' hashes.
+    pub hashings: u32,
     pub progress: Option<Progress>,
     /// Empty unless the world keeps timelines.
     pub timeline: Vec<PieceRecord>,
@@ -207,8 +203,8 @@ pub(crate) type Accumulators = BTreeMap<Accumulator, Vec<(Range<u64>, bool)>>;
 #[derive(Debug)]
 pub(crate) struct Job {
     pub spec: JobModel,
-    /// Whether its inputs are in the store.
-    pub is_prepared: bool,
+    /// What it has in the store.
+    pub held: Vec<ArrayRef>,
     pub accumulators: Accumulators,
     pub states: States,
     pub checkpoint: Option<(JobSnapshot, Accumulators, States)>,

@@ -220,7 +220,10 @@ impl World {
                 }
                 WorkerAction::ReleaseChunk(hash) => peer.store.release(hash),
                 WorkerAction::Run(run) => {
-                    run.task.arrays.iter().chain(&run.parts).for_each(|array| peer.store.assert_holds(array));
+                    for array in run.task.arrays.iter().chain(&run.parts) {
+                        peer.store.assert_holds(array);
+                        assert!(peer.is_local || array.name().is_none(), "a volunteer got an input with no hashes");
+                    }
                     peer.runs.push_back(run);
                     self.start_next_run(index);
                 }
@@ -352,7 +355,9 @@ impl World {
             _ => 0,
         };
         let rounding = if is_as_written || spec.plan.numerics.is_tolerant { make } else { 0 };
-        let result = Content { lie, rounding, drift }.to_array(job, &run.units, spec.result_bytes(&run.units));
+        // A private result's label is unlike that of any other, whatever they hold.
+        let label = JobNumber(job.0 ^ u64::from(run.is_private) << 7);
+        let result = Content { lie, rounding, drift }.to_array(label, &run.units, spec.result_bytes(&run.units));
         let peer = &mut self.peers[index];
         peer.store.insert_all(&result);
         peer.runs.pop_front();

@@ -230,7 +230,7 @@ impl World {
             id,
             Job {
                 spec,
-                is_prepared: false,
+                held: Vec::new(),
                 accumulators: BTreeMap::new(),
                 states: Default::default(),
                 checkpoint: None,
@@ -244,7 +244,7 @@ impl World {
 
     fn hand_over(&mut self, id: JobNumber) {
         let job = self.job_mut(id);
-        job.is_prepared = false;
+        job.held.clear();
         let terms = job.spec.terms.clone();
         self.feed(Event::JobSubmitted { job: id, terms });
     }

@@ -12,7 +12,7 @@ use futures::channel::oneshot;
 use tabswarm_core::{ArrayId, Reliance, array_released};
 use tabswarm_protocol::{PeerId, SwarmError};
 
-use crate::{Array, Element, Swarm, driver::Command, hashing::Hashed, invalid, lock, swarm::closed};
+use crate::{Array, Element, Swarm, chunked::Chunked, driver::Command, invalid, lock, swarm::closed};
 
 /// An immutable array in a swarm, which can be bound to any of its jobs. Clones share it, and it is released with the
 /// last of them.
@@ -73,14 +73,14 @@ impl Drop for Keeper {
 
 pub(crate) struct Contents {
     pub element: Element,
-    pub hashed: Hashed,
+    pub chunked: Chunked,
     /// The volunteers on whose word it rests, through however many jobs.
     pub reliance: Reliance,
 }
 
 impl Contents {
-    pub fn new(element: Element, hashed: Hashed, reliance: Reliance) -> Arc<Self> {
-        Arc::new(Self { element, hashed, reliance })
+    pub fn new(element: Element, chunked: Chunked, reliance: Reliance) -> Arc<Self> {
+        Arc::new(Self { element, chunked, reliance })
     }
 }
 
@@ -91,13 +91,13 @@ impl StoredArray {
     /// That job's error, or `ArrayGone` if the array was released or rests on the word of peers that were convicted.
     pub async fn read(&self) -> Result<Array, SwarmError> {
         let contents = self.contents().await?;
-        Ok(Array { element: contents.element, bytes: contents.hashed.bytes.clone() })
+        Ok(Array { element: contents.element, bytes: contents.chunked.bytes.clone() })
     }
 
     /// The type and count of its elements, unless it is gone or not made yet.
     pub fn shape(&self) -> Option<(Element, u64)> {
         let contents = self.settled()?.ok()?;
-        Some((contents.element, (contents.hashed.bytes.len() / contents.element.size_bytes()) as u64))
+        Some((contents.element, (contents.chunked.bytes.len() / contents.element.size_bytes()) as u64))
     }
 
     /// The volunteers that hold all of it now.
@@ -143,14 +143,15 @@ impl StoredArray {
         (swarm.serial() == self.0.swarm.serial()).then_some(self.0.id).ok_or_else(foreign)
     }
 
-    /// What it holds, for use in `swarm`. An array that is made already is taken now, so a later release is harmless.
+    /// What it holds, with hashes, for use in `swarm`. An array that is made already is taken now, so a later release is harmless.
     pub(crate) fn take_for(&self, swarm: &Swarm) -> impl Future<Output = Result<Arc<Contents>, SwarmError>> + use<> {
         let (array, id, settled) = (self.clone(), self.id_in(swarm), self.settled());
         async move {
-            match id.and(Ok(settled))? {
-                Some(contents) => contents,
-                None => array.contents().await,
-            }
+            let contents = match id.and(Ok(settled))? {
+                Some(contents) => contents?,
+                None => array.contents().await?,
+            };
+            Ok(Contents::new(contents.element, contents.chunked.hashed().await, contents.reliance.clone()))
         }
     }
 

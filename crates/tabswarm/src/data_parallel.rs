@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use tabswarm_kernel::{Bind, Extent, OutputOptions, Start, Words};
 use tabswarm_protocol::{ReduceOp, SwarmError};
 
-use crate::{Array, Element, JobResult, Run, StoredArray, Swarm, array::Contents, hashing::Hashed, invalid};
+use crate::{Array, Element, JobResult, Run, StoredArray, Swarm, array::Contents, chunked::Chunked, invalid};
 
 const PARAMETERS: &str = "parameters";
 const GRADIENT: &str = "gradient";
@@ -98,9 +98,9 @@ impl DataParallel {
 
     async fn mean(&self, sum: &StoredArray, samples: f64) -> Result<StoredArray, SwarmError> {
         let sum = sum.take_for(&self.swarm).await?;
-        let totals: Vec<f32> = bytemuck::pod_collect_to_vec(&sum.hashed.bytes);
+        let totals: Vec<f32> = bytemuck::pod_collect_to_vec(&sum.chunked.bytes);
         let means: Vec<f32> = totals.into_iter().map(|total| (f64::from(total) / samples) as f32).collect();
-        let hashed = Hashed::fine(Array::new(&means).bytes).await;
+        let hashed = Chunked::fine(Array::new(&means).bytes).await;
         Ok(StoredArray::new(&self.swarm, Contents::new(Element::F32, hashed, sum.reliance.clone()), Vec::new()).0)
     }
 }

@@ -4,19 +4,19 @@ use std::{collections::HashMap, rc::Rc, time::Duration};
 
 use bytes::Bytes;
 use tabswarm_core::{Assignment, RunId, RunOutput, Worker, WorkerAction, WorkerEvent, WorkerOptions, WorkerView};
-use tabswarm_data::ChunkStore;
-use tabswarm_gpu::{Cancel, Device, DeviceOptions};
+use tabswarm_data::{ChunkStore, Name};
+use tabswarm_gpu::{Cancel, Device, DeviceOptions, PieceOutput};
 use tabswarm_platform::{sleep, spawn};
 use tabswarm_protocol::{ArrayRef, ChunkRef, ErrorCode, Message, PeerId, PieceError, SwarmError};
 
-use crate::{hashing::Hashed, preload::Preloads, work::cpu};
+use crate::{chunked::Chunked, preload::Preloads, work::cpu};
 
 /// The waits before each try to replace a lost device. A browser's GPU process takes seconds to come back.
 const REOPEN_WAITS_MS: [u64; 6] = [250, 1000, 2000, 4000, 8000, 16_000];
 
 /// News from the engine's own tasks, which its owner passes to [`Engine::handle_news`].
 pub enum News {
-    RunFinished(RunId, Result<(Hashed, Duration), PieceError>),
+    RunFinished(RunId, Result<(Chunked, Duration), PieceError>),
     DeviceLost,
     DeviceReopened(Result<Device, SwarmError>),
 }
@@ -61,6 +61,10 @@ impl Engine {
 
     pub fn view(&self) -> WorkerView {
         self.worker.view().clone()
+    }
+
+    pub fn has_gpu(&self) -> bool {
+        matches!(self.processor, Processor::Gpu(..))
     }
 
     pub fn set_share(&mut self, share: f64) {
@@ -160,13 +164,21 @@ impl Engine {
                         "the piece's inputs are not of the sizes that the coordinator stated; reload both ends";
                     PieceError::Refused(SwarmError::new(ErrorCode::ProtocolViolation, message))
                 })?;
-                let output = match processor {
+                let PieceOutput { result, busy, on_device } = match &processor {
                     Processor::Gpu(device, _) => {
                         device.run(&run.task, run.units, run.manner, arrays, parts, cancel).await?
                     }
                     Processor::Cpu => cpu::run(&run.task, run.units, &parts, cancel).await?,
                 };
-                Ok((Hashed::new(output.result).await, output.busy))
+                if !run.is_private {
+                    drop(on_device);
+                    return Ok((Chunked::new(result).await, busy));
+                }
+                let name = Name::fresh();
+                if let Processor::Gpu(device, _) = &processor {
+                    device.keep(on_device, &name);
+                }
+                Ok((Chunked::private(result, &name), busy))
             };
             tell(News::RunFinished(run.id, outcome.await));
         });

@@ -13,12 +13,12 @@
 //! and storage.
 
 mod array;
+mod chunked;
 mod collective;
 mod data_parallel;
 mod driver;
 mod engine;
 pub mod events;
-mod hashing;
 mod job;
 mod launch;
 mod map;

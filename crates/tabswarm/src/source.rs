@@ -8,7 +8,7 @@ use tabswarm_core::{ArrayId, array_released};
 use tabswarm_kernel::{Data, NumberType};
 use tabswarm_protocol::{ErrorCode, SwarmError};
 
-use crate::{Element, StoredArray, array::Contents, hashing::Hashed};
+use crate::{Element, StoredArray, array::Contents, chunked::Chunked};
 
 /// Makes a range of a split input's elements. It must give the same bytes each time. An error fails the job.
 pub type MakePart =
@@ -64,9 +64,21 @@ impl From<&StoredArray> for Source {
     }
 }
 
-/// The stored arrays that a job binds, as they were when the last of them had been made.
-#[derive(Default)]
-pub(crate) struct StoredInputs(pub BTreeMap<ArrayId, Arc<Contents>>);
+/// What a job draws its inputs from.
+pub(crate) struct Stock {
+    /// The stored arrays that it binds, as they were when the last of them had been made.
+    pub arrays: BTreeMap<ArrayId, Arc<Contents>>,
+    pub naming: Naming,
+}
+
+/// Which of a job's inputs go without hashes until a volunteer needs them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Naming {
+    None,
+    /// Those that earlier jobs have kept.
+    Kept,
+    All,
+}
 
 /// A source whose bytes are at hand.
 #[derive(Clone)]
@@ -75,11 +87,21 @@ pub(crate) enum Held {
     Stored(Arc<Contents>),
 }
 
-impl StoredInputs {
+impl Stock {
+    /// A stored array keeps its chunks, which peers may hold.
+    pub async fn chunked(&self, held: Held) -> Chunked {
+        match (held, self.naming) {
+            (Held::Plain(bytes), Naming::All) => Chunked::named(bytes).await,
+            (Held::Plain(bytes), _) => Chunked::new(bytes).await,
+            (Held::Stored(contents), Naming::None) => contents.chunked.hashed().await,
+            (Held::Stored(contents), _) => contents.chunked.at_best(),
+        }
+    }
+
     pub async fn fetch(&self, source: &Source) -> Result<Held, SwarmError> {
         match source {
             Source::Bytes(bytes) | Source::Typed(bytes, _) => Ok(Held::Plain(bytes.clone())),
-            Source::Stored(array) => self.0.get(&array.id()).cloned().map(Held::Stored).ok_or_else(array_released),
+            Source::Stored(array) => self.arrays.get(&array.id()).cloned().map(Held::Stored).ok_or_else(array_released),
             Source::Late(bytes, _) => bytes.clone().await.map(Held::Plain),
             Source::Parts { .. } => {
                 Err(SwarmError::new(ErrorCode::InvalidBinding, "only a split input can be made in parts"))
@@ -92,20 +114,12 @@ impl Held {
     pub fn bytes(&self) -> &Bytes {
         match self {
             Self::Plain(bytes) => bytes,
-            Self::Stored(contents) => &contents.hashed.bytes,
+            Self::Stored(contents) => &contents.chunked.bytes,
         }
     }
 
     pub fn element(&self) -> Option<Element> {
         if let Self::Stored(contents) = self { Some(contents.element) } else { None }
-    }
-
-    /// A stored array keeps its chunks, which peers may hold.
-    pub async fn hashed(self) -> Hashed {
-        match self {
-            Self::Plain(bytes) => Hashed::new(bytes).await,
-            Self::Stored(contents) => contents.hashed.clone(),
-        }
     }
 }
 

@@ -28,7 +28,7 @@ use crate::{
     launch::{AfterShutdown, Ready, launch},
     lock,
     sleep::Sleep,
-    store::{Store, identity::claim_identity},
+    store::{Store, identity::claim_identity, tuning::keep_tuning},
 };
 
 /// How long joining waits for the coordinator's first answer. It covers the fall-back to the relay.
@@ -59,7 +59,7 @@ pub struct VolunteerOptions {
     pub depths: Depths,
     /// Goes through the server and never uses WebRTC, so that no peer learns this machine's address.
     pub relay_only: bool,
-    /// Keeps this volunteer's key. Each volunteer that runs at once from one store gets a key of its own.
+    /// Keeps this volunteer's key, and its device's tuning. Each volunteer that runs at once from one store gets a key of its own.
     pub store: Option<Arc<dyn Store>>,
     /// Told when [`Volunteer::view`] has changed.
     pub on_change: Option<Listener>,
@@ -189,6 +189,7 @@ async fn drive(link: JoinLink, mut options: VolunteerOptions, mut ready: Ready<V
     (options.device.memory_bytes, options.device.meter) = (gpu_bytes, Meter::default());
     let (ending, ended) = oneshot::channel();
     let (identity, claim) = claim_identity(options.store.as_deref()).await;
+    options.device.tuning = keep_tuning(options.store.clone()).await;
     let started = async {
         // A machine that cannot help contacts nobody.
         if options.device.adapter.is_none() {

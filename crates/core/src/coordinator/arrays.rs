@@ -43,11 +43,12 @@ impl Arrays {
         self.entries.entry(id).and_modify(|entry| entry.reliance = reliance);
     }
 
-    /// Gives the jobs that wait for it. An array that was lost meanwhile stays lost.
+    /// Gives the jobs that wait for it. It may be made again under other labels, but one that was lost stays lost.
     pub fn make(&mut self, cx: &mut Context, id: ArrayId, contents: ArrayRef) -> Vec<JobNumber> {
-        let Some(entry) = self.entries.get_mut(&id).filter(|entry| matches!(entry.state, State::Awaited)) else {
+        let Some(entry) = self.entries.get_mut(&id).filter(|entry| !matches!(entry.state, State::Lost(_))) else {
             return Vec::new();
         };
+        unindex(&mut self.by_chunk, id, &entry.state);
         self.by_chunk.extend(contents.chunks.iter().map(|chunk| (chunk.hash, id)));
         entry.holders = holders_of(cx, &contents);
         if !entry.holders.is_empty() {

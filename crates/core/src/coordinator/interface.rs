@@ -144,6 +144,11 @@ pub enum Event {
         job: JobNumber,
         plan: Box<JobPlan>,
     },
+    /// Answers [`Action::HashInputs`], in the order of [`JobPlan::inputs`]. Their chunks stay in the store as the others do.
+    InputsHashed {
+        job: JobNumber,
+        inputs: Vec<ArrayRef>,
+    },
     /// Fails the job and its dependents, unless it has ended.
     JobAborted {
         job: JobNumber,
@@ -266,12 +271,18 @@ pub enum Action {
     Prepare {
         job: JobNumber,
     },
+    /// A volunteer is to have a piece of a job whose inputs have names. Answer with [`Event::InputsHashed`].
+    HashInputs {
+        job: JobNumber,
+    },
     /// Read bytes of the job's on-demand split sources, each given by its index in `splits`.
     MakeParts {
         ticket: Ticket,
         job: JobNumber,
         units: Range<u64>,
         spans: Vec<(usize, Range<u64>)>,
+        /// They are for this device alone, so names will do.
+        is_private: bool,
     },
     /// Run the job's check on a piece's result.
     Check {

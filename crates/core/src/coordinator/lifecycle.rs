@@ -55,7 +55,7 @@ impl Coordinator {
         let stop = submission.stop;
         match Job::new(id, plan, submission.at) {
             Ok(mut job) => {
-                *self.cx.input_users.entry(job.inputs_id()).or_default() += 1;
+                self.cx.note_input_user(job.inputs_id());
                 job.resume_without(&mut self.cx, &convicts);
                 if let Some(cause) = stop {
                     job.stop(&mut self.cx, cause);
@@ -92,11 +92,7 @@ impl Coordinator {
             return;
         }
         let Some(job) = self.queue.jobs.remove(&id) else { return };
-        let users = self.cx.input_users.entry(job.inputs_id()).or_insert(1);
-        *users -= 1;
-        if *users == 0 {
-            self.cx.input_users.remove(&job.inputs_id());
-        }
+        self.cx.forget_input_user(job.inputs_id());
         let result = job.close(&mut self.cx);
         self.conclude(id, result);
     }

@@ -98,6 +98,7 @@ impl Coordinator {
             Event::PeerRemoved { peer } => self.on_removed(peer),
             Event::JobSubmitted { job, terms } => self.submit(job, terms),
             Event::JobPrepared { job, plan } => self.on_prepared(job, *plan),
+            Event::InputsHashed { job, inputs } => self.with_job(job, |job, cx| job.on_hashed(cx, inputs)),
             Event::JobAborted { job, error } => self.abort(job, error),
             Event::JobStopped { job } => {
                 let message = format!("job {job} was stopped while it waited for another, so it has no result");

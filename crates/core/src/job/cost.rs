@@ -2,7 +2,7 @@
 
 use std::{ops::Range, sync::Arc, time::Duration};
 
-use tabswarm_protocol::{ArrayRef, ChunkRef, Hash, JobNumber, PeerId};
+use tabswarm_protocol::{ArrayRef, ChunkRef, Hash, JobNumber, PeerId, limits::CHUNK_BYTES};
 
 use super::crew::Crew;
 use crate::{JobPlan, SplitSource, Strategy, context::Context, peer::Peer, ranges::len};
@@ -15,6 +15,8 @@ const PROBE_TRANSFER_S: f64 = 0.05;
 const ASSUMED_REUSE: f64 = 10.0;
 /// A transfer this short is lost in the link's delay.
 const FREE_TRANSFER_S: f64 = 0.005;
+/// About what a tab hashes in a second.
+const HASHED_BYTES_PER_S: f64 = 1e9;
 
 /// What a job's inputs take on a peer.
 #[derive(Debug, Clone, Copy)]
@@ -76,6 +78,11 @@ impl Costs {
         }
     }
 
+    /// Takes the same job with other labels on its inputs.
+    pub fn replan(&mut self, plan: Arc<JobPlan>) {
+        *self = Self { results: self.results, had_lone_helper: self.had_lone_helper, ..Self::new(self.job, plan) };
+    }
+
     pub fn note_result(&mut self, units: u64, bytes: u64) {
         let [smallest, largest] = self.results.get_or_insert([(units, bytes); 2]);
         if units <= smallest.0 {
@@ -94,8 +101,11 @@ impl Costs {
     /// The bytes that the peer lacks for `units`: of the whole inputs, and of the parts.
     pub fn missing_bytes(&self, peer: &Peer, units: &Range<u64>) -> (u64, u64) {
         let is_missing = |chunk: &ChunkRef| !peer.chunks.contains(&chunk.hash);
-        let whole = self.plan.task.arrays.iter().map(|array| chunk_bytes(array, is_missing)).sum();
-        (whole, part_bytes(&self.plan, units.clone(), is_missing))
+        let whole: u64 = self.plan.task.arrays.iter().map(|array| chunk_bytes(array, is_missing)).sum();
+        let parts = part_bytes(&self.plan, units.clone(), is_missing);
+        // Only hashes show which chunks it holds, and until there are any it has the benefit of the doubt.
+        let doubted = self.plan.named_bytes().min((peer.chunks.len() * CHUNK_BYTES) as u64);
+        (whole.saturating_sub(doubted), parts.saturating_sub(doubted.saturating_sub(whole)))
     }
 
     pub fn likely_result_bytes(&self, units: &Range<u64>) -> f64 {
@@ -131,8 +141,8 @@ impl Costs {
         let users = cx.input_users.get(&self.footprint.inputs_id).copied().unwrap_or(1);
         let reuse = if self.plan.has_stored_inputs { ASSUMED_REUSE } else { 1.0 };
         let (result_bytes, part_bytes) = (self.likely_result_bytes(units), part_bytes as f64 / reuse);
-        let transfer_s =
-            peer.transfer_seconds(whole_bytes as f64 / reuse.max(users.into()) + part_bytes + result_bytes);
+        let transfer_s = self.plan.named_bytes() as f64 / HASHED_BYTES_PER_S
+            + peer.transfer_seconds(whole_bytes as f64 / reuse.max(users.into()) + part_bytes + result_bytes);
         let is_new = !crew.shares.contains_key(&peer.id);
         if transfer_s < if is_new { PROBE_TRANSFER_S } else { FREE_TRANSFER_S } {
             return true;

@@ -2,13 +2,15 @@
 
 use std::ops::Range;
 
-use tabswarm_protocol::{Manner, PeerId};
+use tabswarm_protocol::{Manner, PeerId, limits::LEAST_NAMED_BYTES};
 
 use super::{Job, homes::Homes, piece::Piece};
 use crate::{PieceKind, Strategy, context::Context, peer::Peer, ranges::len};
 
 /// A peer with this many results awaiting judgement gets no new work. It bounds the results held.
 const MAX_PENDING: usize = 16;
+/// A job that cannot take longer than this need not be timed on a few units first.
+const MOMENT_S: f64 = 0.1;
 
 /// The piece that a peer would get.
 #[derive(Debug)]
@@ -26,6 +28,7 @@ impl Job {
             || !self.cursor.is_its_turn(cx, &self.plan, &self.crew, peer)
             || self.crew.is_sidelined(peer)
             || self.is_climbing(peer)
+            || self.awaits_hashes(peer)
         {
             return None;
         }
@@ -37,9 +40,11 @@ impl Job {
             }
         }
         self.cursor.homes.get_or_insert_with(|| Homes::find(cx, &self.plan, &self.crew));
+        let is_a_moments_work = self.is_a_moments_work_for(cx, peer);
         let (sizing, uncut) = (self.sizing(), self.backlog.uncut());
         let round_units = self.cursor.round_units(cx, &sizing, peer);
-        let mut size = round_units.unwrap_or_else(|| sizing.natural_units(cx, peer));
+        let mut size = round_units
+            .unwrap_or_else(|| if is_a_moments_work { self.backlog.units() } else { sizing.natural_units(cx, peer) });
         size = size.min(self.plan.max_piece_units.unwrap_or(u64::MAX));
         size = size.min(self.crew.shares.get(&peer.id).map_or(u64::MAX, |share| share.max_units));
         let follows_data = matches!(self.plan.strategy, Strategy::Throughput | Strategy::DataLocal);
@@ -63,8 +68,26 @@ impl Job {
         .then(|| Offer { units, is_retry, round_units: round_units.unwrap_or(1) })
     }
 
-    /// Leases what [`Job::offer`] has just offered.
+    /// Whether this is the coordinator's own device, and sure to be done before a large result could come from elsewhere.
+    fn is_a_moments_work_for(&mut self, cx: &Context, peer: &Peer) -> bool {
+        let task = &self.plan.task;
+        let Some(unit_flops) = task.flops_per_unit().or(self.plan.most_flops_per_unit).filter(|_| peer.is_local())
+        else {
+            return false;
+        };
+        let (first, uncut_units) = (task.fit(0..task.units()), self.backlog.units());
+        let mut others = self.crew.workers(cx).filter(|other| !other.is_local());
+        self.plan.strategy == Strategy::Throughput
+            && unit_flops * task.units() as f64 / (peer.gflops() * 1e9) < MOMENT_S
+            && task.max_result_bytes(first.clone()) >= LEAST_NAMED_BYTES
+            && !others.any(|other| self.costs.is_worth_sending(cx, other, &first, &self.crew, uncut_units))
+    }
+
+    /// Leases what [`Job::offer`] has just offered, unless the peer must wait for hashes.
     pub fn cut(&mut self, cx: &mut Context, peer: PeerId, offer: Offer) {
+        if !self.make_ready_for(cx, peer) {
+            return;
+        }
         let Offer { units, is_retry, round_units } = offer;
         let trouble = self.backlog.take(&units).expect("the units were just offered");
         let (number, is_portable) = (cx.next_number(), self.ladder.is_portable);

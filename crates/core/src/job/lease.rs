@@ -54,7 +54,7 @@ impl Job {
             self.costs.sending_until = self.costs.sending_until.max(cx.now) + sending;
         }
 
-        let is_usual = self.is_usual(manner);
+        let (is_usual, is_private) = (self.is_usual(manner), self.is_private(peer, &units, kind));
         let share = self.crew.shares.entry(id).or_insert_with(|| Share::new(peer));
         let base = match () {
             () if self.plan.strategy == Strategy::Single => SINGLE_PATIENCE,
@@ -78,7 +78,7 @@ impl Job {
         let mut attempt = Attempt::new(lease, id, peer.is_trusted, Some(kind), cx.now, State::Running);
         attempt.due_at = cx.now + wait + if is_usual { Duration::ZERO } else { UNUSUAL_COMPILE };
         (attempt.was_benched, attempt.was_overruled) = (peer.standing == Standing::Benched, share.report.overruled > 0);
-        attempt.is_inspection = manner.is_inspected;
+        (attempt.is_inspection, attempt.is_private) = (manner.is_inspected, is_private);
         cx.peers.get_mut(&id).expect("it was just read").leases.insert(lease, entry);
         self.pieces.change(number, |piece| piece.attempts.push(attempt));
         cx.note(self.id, &units, Some(id), if manner.is_inspected { Deed::Inspected } else { Deed::Assigned });
@@ -90,7 +90,7 @@ impl Job {
         if spans.is_empty() {
             self.on_parts(cx, ticket, Vec::new());
         } else {
-            cx.act(Action::MakeParts { ticket, job: self.id, units, spans });
+            cx.act(Action::MakeParts { ticket, job: self.id, units, spans, is_private });
         }
     }
 
@@ -104,21 +104,22 @@ impl Job {
         let hashes: Vec<_> = made.iter().flat_map(|part| &part.chunks).map(|chunk| chunk.hash).collect();
         let attempt = self.pieces.get(ticket.piece).and_then(|piece| Some((piece, piece.position(ticket.number)?)));
         let Some((piece, index)) = attempt else { return cx.release(hashes) };
-        let (id, units, manner) = (piece.attempts[index].peer, piece.units.clone(), piece.manner_of(index));
+        let Attempt { peer: id, is_private, .. } = piece.attempts[index];
+        let (units, manner) = (piece.units.clone(), piece.manner_of(index));
+        let Some(plan) = cx.peers.get(&id).map(|peer| self.plan_for(peer)) else { return cx.release(hashes) };
         let Some(entry) = running_lease(cx, id, ticket.number) else { return cx.release(hashes) };
         let mut made = made.into_iter();
         let part = |(source, span): (&SplitSource, Range<u64>)| match source {
             SplitSource::Array(array) => array.slice(span),
             SplitSource::OnDemand => made.next().unwrap_or_default(),
         };
-        let parts: Vec<_> =
-            self.plan.splits.iter().zip(self.plan.task.part_spans(piece.units.clone())).map(part).collect();
+        let parts: Vec<_> = plan.splits.iter().zip(plan.task.part_spans(units.clone())).map(part).collect();
         (entry.parts, entry.made) = (Some(parts.clone()), hashes);
 
         self.introduce(cx, id);
         let lease = cx.lease_id(ticket.number);
-        cx.send(id, Message::Assign { lease, job: self.id, units, parts: parts.clone(), manner });
-        let chunks = self.plan.task.arrays.iter().chain(&parts).flat_map(|array| &array.chunks);
+        cx.send(id, Message::Assign { lease, job: self.id, units, parts: parts.clone(), manner, is_private });
+        let chunks = plan.task.arrays.iter().chain(&parts).flat_map(|array| &array.chunks);
         cx.deliver(id, ticket.number, chunks, SHARED_FROM_BYTES);
     }
 
@@ -127,19 +128,20 @@ impl Job {
         let Some(peer) = cx.peers.get_mut(&id).filter(|peer| !peer.tasks.contains(&self.id)) else { return };
         let is_unused = |job: &&_| peer.leases.values().all(|lease| lease.job != **job);
         let forgotten = (peer.tasks.len() >= MAX_TASKS).then(|| peer.tasks.iter().rfind(is_unused).copied()).flatten();
+        let task = self.plan_for(peer).task.clone();
         peer.tasks.insert(self.id);
         if let Some(job) = forgotten {
             peer.tasks.remove(&job);
             cx.send(id, Message::Forget(job));
         }
         let name = clip(self.plan.name.clone(), MAX_NAME_BYTES);
-        cx.send(id, Message::Task { job: self.id, name, task: self.plan.task.clone() });
+        cx.send(id, Message::Task { job: self.id, name, task });
     }
 
     /// Sends again whatever the peer has evicted of a running lease's inputs.
     pub fn resend_inputs(&mut self, cx: &mut Context, id: PeerId, number: u64, lease: u64) {
         let Some(parts) = running_lease(cx, id, lease).and_then(|entry| entry.parts.clone()) else { return };
-        let chunks = self.plan.task.arrays.iter().chain(&parts).flat_map(|array| &array.chunks);
+        let chunks = self.plan_for(&cx.peers[&id]).task.arrays.iter().chain(&parts).flat_map(|array| &array.chunks);
         let allowed = MAX_RESENDS + chunks.clone().count() as u32;
         let has_grown = cx.deliver(id, lease, chunks, SHARED_FROM_BYTES);
         let Some(entry) = running_lease(cx, id, lease) else { return };
@@ -165,8 +167,20 @@ impl Job {
 
     /// Takes a running attempt's result, unless no honest result is so long.
     pub fn on_done(&mut self, cx: &mut Context, number: u64, lease: u64, result: ArrayRef, busy: Duration) -> bool {
-        self.with_attempt(number, lease, |job, piece, index| job.take_answer(cx, piece, index, result, busy))
-            .unwrap_or(true)
+        let take = |job: &mut Self, piece: &mut Piece, index: usize| {
+            if !piece.attempts[index].is_private {
+                return job.take_answer(cx, piece, index, result, busy);
+            }
+            if !job.clear_for_private_answer(cx, piece, lease) {
+                return true;
+            }
+            let is_possible = job.take_answer(cx, piece, 0, result, busy);
+            if is_possible {
+                job.waive_proof(piece, 0);
+            }
+            is_possible
+        };
+        self.with_attempt(number, lease, take).unwrap_or(true)
     }
 
     fn take_answer(

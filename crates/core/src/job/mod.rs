@@ -22,6 +22,7 @@ mod legs;
 mod merge;
 mod open;
 mod piece;
+mod privacy;
 mod review;
 mod ruling;
 mod share;
@@ -49,6 +50,7 @@ use self::{
     ladder::Ladder,
     legs::Legs,
     open::OpenPieces,
+    privacy::Labels,
     sizing::Sizing,
     summary::{Account, Summary},
 };
@@ -67,6 +69,7 @@ pub(crate) struct Job {
     horizon: Horizon,
     legs: Legs,
 
+    labels: Labels,
     crew: Crew,
     costs: Costs,
     cursor: Cursor,
@@ -95,6 +98,7 @@ impl Job {
             accumulators: Accumulators::default(),
             horizon: Horizon::default(),
             legs: Legs::default(),
+            labels: Labels::of(&plan),
             crew: Crew::new(plan.clone(), costs.footprint),
             costs,
             cursor: Cursor::default(),

@@ -220,6 +220,8 @@ pub(super) struct Attempt {
     pub was_benched: bool,
     pub was_overruled: bool,
     pub is_inspection: bool,
+    /// Whether its result has a name in place of a hash.
+    pub is_private: bool,
     /// `None` for an attempt that stands for a recalled result.
     pub kind: Option<PieceKind>,
     pub started_at: Duration,
@@ -246,6 +248,7 @@ impl Attempt {
             was_benched: false,
             was_overruled: false,
             is_inspection: false,
+            is_private: false,
             kind,
             started_at: now,
             due_at: now,

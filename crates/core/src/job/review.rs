@@ -96,6 +96,9 @@ impl Job {
         let (number, manner) =
             (piece.number, Manner { is_portable: piece.is_portable, is_inspected: want.is_inspection });
         let kind = if piece.attempts.is_empty() { PieceKind::Retry } else { PieceKind::Audit };
+        if !self.make_ready_for(cx, id) {
+            return false;
+        }
         self.pieces.change(number, |piece| piece.wanted = None);
         self.lease(cx, number, id, kind, manner);
         true

@@ -122,7 +122,9 @@ impl Job {
             if left.as_secs_f64() > 2.0 * race_s + moving_s + margin.unwrap_or_default().as_secs_f64() {
                 let (_, id) = idle.remove(position);
                 let manner = Manner { is_portable: piece.is_portable, is_inspected: false };
-                self.lease(cx, number, id, PieceKind::Duplicate, manner);
+                if self.make_ready_for(cx, id) {
+                    self.lease(cx, number, id, PieceKind::Duplicate, manner);
+                }
             }
         }
     }

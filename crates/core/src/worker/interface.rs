@@ -89,6 +89,8 @@ pub struct Assignment {
     /// A piece of the task.
     pub units: Range<u64>,
     pub manner: Manner,
+    /// Its result is to have a name in place of a hash.
+    pub is_private: bool,
     /// One for each of [`Task::part_spans`], and no longer than it.
     pub parts: Vec<ArrayRef>,
 }

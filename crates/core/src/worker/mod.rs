@@ -208,7 +208,9 @@ impl Worker {
                 }
                 self.tasks.learn(job, name, task, &self.options);
             }
-            Message::Assign { lease, job, units, parts, manner } => self.on_assign(lease, job, units, parts, manner),
+            Message::Assign { lease, job, units, parts, manner, is_private } => {
+                self.on_assign(lease, job, units, parts, manner, is_private)
+            }
             Message::Pull(lease) => {
                 if let Some((_, result)) = self.results.remove(&lease) {
                     self.send_result(&result);
@@ -237,6 +239,7 @@ impl Worker {
         units: std::ops::Range<u64>,
         parts: Vec<ArrayRef>,
         manner: Manner,
+        is_private: bool,
     ) {
         let held = || self.pieces().filter_map(|piece| piece.lease).chain(self.results.keys().copied());
         if held().count() >= MAX_LEASES || held().any(|other| other == lease) {
@@ -248,7 +251,7 @@ impl Worker {
         let inputs: BTreeSet<_> = known.task.arrays.iter().chain(&parts).flat_map(|a| &a.chunks).copied().collect();
         let (needed_bytes, limit_bytes) = (total_bytes(inputs.iter()), self.options.memory_bytes);
         self.last_run += 1;
-        let run = Assignment { id: RunId(self.last_run), task: known.task.clone(), units, manner, parts };
+        let run = Assignment { id: RunId(self.last_run), task: known.task.clone(), units, manner, is_private, parts };
         if self.cache.pin(&inputs, limit_bytes) {
             self.waiting.push(Holding { lease: Some(lease), job, run, inputs, opening: 0 });
         } else if needed_bytes <= limit_bytes && self.pieces().next().is_some() {

@@ -1,6 +1,6 @@
 //! An output written by stores: one copy of its contents, and which accumulators wrote and read which words.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{borrow::Cow, collections::BTreeMap, ops::Range};
 
 use roaring::{MultiOps, RoaringBitmap};
 use serde::{Deserialize, Serialize};
@@ -14,9 +14,15 @@ use crate::{
     steps,
 };
 
+/// An output up to this size is not cleared beforehand, since most are written in order and from end to end. Clearing
+/// what is left of one then takes a single step.
+const MOST_UNCLEARED_BYTES: u64 = 64 << 20;
+
 #[derive(Debug)]
 pub(super) struct Plain {
+    /// As far as anything has been written. The rest are zeros.
     pub contents: Vec<u8>,
+    pub len_bytes: usize,
     pub writers: WordsByAccumulator,
     /// Empty unless the output is watched.
     pub readers: WordsByAccumulator,
@@ -39,9 +45,30 @@ impl Plain {
         }
         let contents = match &output.plan.initial {
             Some(initial) => steps::joined(&[initial], &what, pause).await?,
+            None if output.spec.len_bytes <= MOST_UNCLEARED_BYTES => steps::with_room(output.spec.len_bytes, &what)?,
             None => steps::zeroed(output.spec.len_bytes, &what, pause).await?,
         };
-        Ok(Self { contents, writers: WordsByAccumulator::default(), readers: WordsByAccumulator::default() })
+        let len_bytes = output.plan.initial.as_ref().map_or(output.spec.len_bytes as usize, |initial| initial.len());
+        Ok(Self { contents, len_bytes, writers: WordsByAccumulator::default(), readers: WordsByAccumulator::default() })
+    }
+
+    pub fn read(&self) -> Cow<'_, [u8]> {
+        if self.contents.len() == self.len_bytes {
+            Cow::Borrowed(&self.contents)
+        } else {
+            [&self.contents[..], &self.rest()].concat().into()
+        }
+    }
+
+    /// What follows `contents`.
+    pub fn rest(&self) -> Vec<u8> {
+        vec![0; self.len_bytes - self.contents.len()]
+    }
+
+    /// All the contents.
+    pub fn filled(&mut self) -> &mut Vec<u8> {
+        self.contents.resize(self.len_bytes, 0);
+        &mut self.contents
     }
 
     /// Refuses a piece that, with one merged earlier, makes the result depend on their order.
@@ -76,8 +103,11 @@ impl Plain {
 
     pub fn merge(&mut self, output: &Output, accumulator: Accumulator, section: &Section<'_>) {
         for run in section.runs() {
-            self.contents[run.first_word as usize * output.word_bytes()..][..run.bytes.len()]
-                .copy_from_slice(run.bytes);
+            let start = run.first_word as usize * output.word_bytes();
+            self.contents.resize(self.contents.len().max(start), 0);
+            let (over, beyond) = run.bytes.split_at(run.bytes.len().min(self.contents.len() - start));
+            self.contents[start..][..over.len()].copy_from_slice(over);
+            self.contents.extend_from_slice(beyond);
         }
         self.writers.add(accumulator, section.runs().map(|run| run.span()));
         if output.is_watched {

@@ -37,8 +37,12 @@ impl Merger {
             match merged {
                 Merged::Plain(plain, atomics) => {
                     let atomics = output.plan.merges.as_ref().map(|_| encoded(atomics));
-                    parts.push(encoded(&(if atomics.is_some() { MIXED } else { PLAIN }, plain.contents.len())));
-                    parts.extend([Cow::Borrowed(&plain.contents[..]), encoded(&(&plain.writers, &plain.readers))]);
+                    parts.push(encoded(&(if atomics.is_some() { MIXED } else { PLAIN }, plain.len_bytes)));
+                    parts.extend([
+                        Cow::Borrowed(&plain.contents[..]),
+                        plain.rest().into(),
+                        encoded(&(&plain.writers, &plain.readers)),
+                    ]);
                     parts.extend(atomics);
                 }
                 Merged::Winner(winners) => parts.push(encoded(&(WINNER, winners))),
@@ -69,12 +73,12 @@ impl Merger {
             };
             match (saved, merged) {
                 (Saved::Mixed(contents, writers, readers, saved), Merged::Plain(plain, atomics))
-                    if contents.len() == plain.contents.len()
+                    if contents.len() == plain.len_bytes
                         && writers.fit(output)
                         && readers.fit(output)
                         && saved.fits(output) =>
                 {
-                    steps::copy(contents, &mut plain.contents, pause).await;
+                    steps::copy(contents, plain.filled(), pause).await;
                     (plain.writers, plain.readers, *atomics) = (writers, readers, saved);
                 }
                 (Saved::Winner(saved), Merged::Winner(winners)) if saved.fits(output) => {

@@ -149,7 +149,7 @@ impl Gathered {
         let (_, variable) =
             self.task.outputs().nth(output).filter(|(_, each)| each.purpose == Purpose::Output(None))?;
         let [start, end] = [instances.start, instances.end].map(|instance| (instance * variable.len_bytes) as usize);
-        Some(self.merger.read(output)[start..end].to_vec())
+        Some(self.merger.read_span(output, start..end))
     }
 
     /// Every output.

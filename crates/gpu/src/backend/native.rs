@@ -96,6 +96,10 @@ pub(crate) fn copy_mapped(view: &wgpu::BufferView, into: &mut [u8]) {
     into.copy_from_slice(view);
 }
 
+pub(crate) fn mapped_to_vec(view: &wgpu::BufferView) -> Vec<u8> {
+    view.to_vec()
+}
+
 /// A process lends each of its GPUs once, so it has nobody to take turns with.
 pub(crate) struct SubmitLock;
 

@@ -120,6 +120,10 @@ pub(crate) fn copy_mapped(view: &wgpu::BufferView, into: &mut [u8]) {
     view.as_uint8array().copy_to(into);
 }
 
+pub(crate) fn mapped_to_vec(view: &wgpu::BufferView) -> Vec<u8> {
+    view.as_uint8array().to_vec()
+}
+
 /// The right to submit, which the tabs of one browser pass among themselves.
 pub(crate) struct SubmitLock {
     _lock: Option<TabLock>,

@@ -14,6 +14,9 @@ use crate::{
     stream::CommandStream,
 };
 
+/// A copy in steps must clear its room first. One of this much holds the thread for a few milliseconds.
+const MOST_AT_ONCE_BYTES: usize = 16 << 20;
+
 /// The bytes of each buffer once all that was submitted has run, in one round trip. The buffers stay as they are.
 pub(crate) async fn whole<const N: usize>(
     stream: &CommandStream,
@@ -51,7 +54,11 @@ pub(crate) async fn spans(stream: &CommandStream, spans: &[(&Buffer, Range<u64>)
     let (mut contents, mut offset) = (Vec::with_capacity(spans.len()), 0);
     for (_, span) in spans {
         let len_bytes = padded_bytes(span) as usize;
-        let mut bytes = Vec::with_capacity(len_bytes);
+        let mut bytes = match len_bytes {
+            1..=MOST_AT_ONCE_BYTES => backend::mapped_to_vec(&mapped(&staging, offset, len_bytes)?),
+            _ => Vec::with_capacity(len_bytes),
+        };
+        yield_if_due().await;
         while bytes.len() < len_bytes {
             let start = bytes.len();
             bytes.resize(len_bytes.min(start + COPY_STEP_BYTES), 0);
@@ -69,25 +76,27 @@ pub(crate) async fn spans(stream: &CommandStream, spans: &[(&Buffer, Range<u64>)
 
 /// Maps `staging` once the commands that fill it have run without an error.
 async fn map(stream: &CommandStream, staging: &Buffer) -> Result<(), PieceError> {
-    let (report_mapped, mapped) = oneshot::channel();
+    let (report_mapped, outcome) = oneshot::channel();
     let (raw, len_bytes) = (staging.raw.clone(), staging.len_bytes);
     stream.gpu.batch.after_submit(move || {
         raw.map_async(wgpu::MapMode::Read, ..len_bytes, |outcome| {
             report_mapped.send(outcome).ok();
         });
     });
-    let is_mapped = matches!(stream.unless_overrun(mapped).await?, Ok(Ok(())));
+    let is_mapped = matches!(stream.unless_overrun(outcome).await?, Ok(Ok(())));
     stream.collect_errors(usize::MAX).await?;
     if is_mapped { Ok(()) } else { Err(device_failed("its result could not be read back")) }
 }
 
 fn copy_mapped(staging: &Buffer, offset: u64, into: &mut [u8]) -> Result<(), PieceError> {
+    mapped(staging, offset, into.len()).map(|view| backend::copy_mapped(&view, into))
+}
+
+fn mapped(staging: &Buffer, offset: u64, len_bytes: usize) -> Result<wgpu::BufferView, PieceError> {
     if backend::is_unmapped(&staging.raw) {
         return Err(device_failed("it was lost during a readback"));
     }
-    let view = staging.raw.get_mapped_range(offset..offset + into.len() as u64).map_err(device_failed)?;
-    backend::copy_mapped(&view, into);
-    Ok(())
+    staging.raw.get_mapped_range(offset..offset + len_bytes as u64).map_err(device_failed)
 }
 
 fn padded_bytes(span: &Range<u64>) -> u64 {

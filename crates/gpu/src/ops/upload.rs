@@ -21,7 +21,7 @@ const FLUSH_BYTES: u64 = 32 << 20;
 /// `array` on the device, followed by zeros up to a multiple of 16 bytes. It is uploaded only if it is not cached,
 /// and other pieces share it, so never write to it.
 pub(crate) async fn array(stream: &CommandStream, array: &ArrayData) -> Result<Rc<Buffer>, PieceError> {
-    let slot = stream.gpu.memory.array_slot(array.id);
+    let slot = stream.gpu.memory.array_slot(array.id, array.name);
     let mut cached = slot.lock().await;
     if let Some(buffer) = cached.as_ref().filter(|buffer| buffer.len_bytes == array.len_bytes()) {
         return Ok(buffer.clone());
@@ -38,7 +38,7 @@ pub(crate) async fn preload(
     len_bytes: u64,
     segments: impl Stream<Item = (u64, Bytes)>,
 ) -> Result<(), PieceError> {
-    let slot = stream.gpu.memory.array_slot(id);
+    let slot = stream.gpu.memory.array_slot(id, None);
     let Some(mut cached) = slot.try_lock().filter(|cached| cached.is_none()) else { return Ok(()) };
     let buffer = stream.buffer(len_bytes).await?;
     let (mut segments, mut written) = (pin!(segments), 0);

@@ -1,12 +1,12 @@
 //! What every kind of work does for a piece.
 
-use std::{ops::Range, sync::Arc};
+use std::{ops::Range, rc::Rc, sync::Arc};
 
 use bytes::Bytes;
 use tabswarm_data::ArrayData;
 use tabswarm_protocol::{Manner, PieceError, Task};
 
-use crate::stream::CommandStream;
+use crate::{memory::Buffer, stream::CommandStream};
 
 /// A piece and its bytes, whose number and sizes have been checked against its task.
 pub(crate) struct PieceRequest<'a> {
@@ -39,4 +39,9 @@ pub(super) trait Executor<'a>: Sized {
 
     /// The piece's result, if the outputs prove that every workgroup ran.
     async fn read_back(&self, stream: &CommandStream, buffers: &Self::Buffers) -> Result<Bytes, PieceError>;
+
+    /// For each of the job's outputs, the buffer that holds just that output, given that the piece was all of the job.
+    fn whole_outputs(&self, _buffers: &Self::Buffers) -> Vec<Option<Rc<Buffer>>> {
+        Vec::new()
+    }
 }

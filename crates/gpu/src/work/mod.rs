@@ -8,14 +8,20 @@ mod shader;
 mod textures;
 mod trial;
 
+use std::rc::Rc;
+
 use bytes::Bytes;
 use executor::Executor;
 pub(crate) use executor::PieceRequest;
+pub use rewritten::most_flops;
 use tabswarm_protocol::{PieceError, Work};
 
-use crate::stream::CommandStream;
+use crate::{memory::Buffer, stream::CommandStream};
 
-pub(crate) async fn run(stream: &CommandStream, piece: &PieceRequest<'_>) -> Result<Bytes, PieceError> {
+/// A piece's result, and any [whole outputs](Executor::whole_outputs).
+type Outcome = Result<(Bytes, Vec<Option<Rc<Buffer>>>), PieceError>;
+
+pub(crate) async fn run(stream: &CommandStream, piece: &PieceRequest<'_>) -> Outcome {
     match &piece.task.work {
         Work::Shader(task) => run_as::<shader::ShaderExecutor>(stream, piece, task).await,
         Work::Program(task) => run_as::<program::ProgramExecutor>(stream, piece, task).await,
@@ -27,9 +33,11 @@ async fn run_as<'a, E: Executor<'a>>(
     stream: &CommandStream,
     piece: &'a PieceRequest<'a>,
     task: &'a E::Task,
-) -> Result<Bytes, PieceError> {
+) -> Outcome {
     let executor = E::prepare(stream, piece, task).await?;
     let buffers = executor.upload(stream).await?;
     executor.dispatch(stream, &buffers).await?;
-    executor.read_back(stream, &buffers).await
+    let result = executor.read_back(stream, &buffers).await?;
+    let is_whole = piece.units == (0..piece.task.units());
+    Ok((result, if is_whole { executor.whole_outputs(&buffers) } else { Vec::new() }))
 }

@@ -28,12 +28,23 @@ const FLOPS_PER_INSTRUCTION: f64 = 32.0;
 /// About the most that portable arithmetic, or an inspection, multiplies those by.
 const MANNER_SLOWDOWN: f64 = 16.0;
 
-/// The workgroups of a first submit: one that would be short even if every loop ran to its bound.
+/// A typical core's GFLOP/s, and the invocations that it runs in about the time of one, as they wait in turn.
+const CORE: (f64, f64) = (486.0, 256.0);
+
+/// The workgroups of a first submit: one that would be short even if every loop ran to its bound, or else that is hardly
+/// longer than a single workgroup's.
 pub(super) fn first_units(gpu: &Gpu, grid: &Grid, most_instructions: u64, is_slowed: bool) -> u64 {
     let invocations: f64 = grid.workgroup_size.into_iter().map(f64::from).product();
-    let workgroup_flops = invocations.max(32.0) * (most_instructions + 32) as f64 * FLOPS_PER_INSTRUCTION;
+    let short = gpu.gflops.get() * 1e9 * TARGET.as_secs_f64() / most_flops(invocations, most_instructions, is_slowed);
+    let (core_gflops, core_invocations) = CORE;
+    let cores = if gpu.adapter.is_software { 0.0 } else { gpu.gflops.get() / core_gflops };
+    short.max(cores * (core_invocations / invocations.max(32.0)).max(1.0)) as u64
+}
+
+/// The most that a workgroup can cost, in the operations that a device's speed is given in.
+pub fn most_flops(invocations: f64, most_instructions: u64, is_slowed: bool) -> f64 {
     let slowdown = if is_slowed { MANNER_SLOWDOWN } else { 1.0 };
-    (gpu.gflops.get() * 1e9 * TARGET.as_secs_f64() / workgroup_flops / slowdown) as u64
+    invocations.max(32.0) * (most_instructions as f64 + 32.0) * FLOPS_PER_INSTRUCTION * slowdown
 }
 
 /// A browser refuses some shaders that naga takes. Its message about the `authors` own text has the right lines.

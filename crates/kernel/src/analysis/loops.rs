@@ -12,7 +12,7 @@ use naga::{
 use tabswarm_protocol::{ErrorCode, SwarmError};
 
 use super::{
-    Counted, Expr, blocks,
+    Counted, Expr, Ranges, blocks,
     counted::{ForLoop, MAX_STEPPED_TRIPS},
     functions, size_bytes,
     uniformity::{Uniformity, is_barrier},
@@ -55,6 +55,8 @@ impl LoopId {
 pub(crate) enum Bound {
     /// Its test allows this many trips.
     Constant { trips: u32, counted: Option<Counted> },
+    /// It counts up to a bound that is small, though no constant, and is charged in full for the most that this can be.
+    Within(Counted),
     /// Nothing inside it uses fuel, so its trips are paid for before it starts and the rest refunded if it breaks.
     /// A short body is printed several times over for each count, and `cost` is for all its `copies`.
     Prepaid { cost: u64, counted: Option<Counted>, copies: u64 },
@@ -115,7 +117,7 @@ impl Summary {
 impl Loops {
     pub fn new(module: &Module, info: &ModuleInfo) -> Result<Self, SwarmError> {
         let uniformity = Uniformity::new(module, info);
-        // A kernel whose constant loops are all that it has, and fit together, needs no fuel at all.
+        // A kernel whose bounded loops are all that it has, and fit together, needs no fuel at all.
         let mut loops = Self::plan(module, info, &uniformity, FUEL);
         if loops.entry().most_cost() > FUEL {
             loops = Self::plan(module, info, &uniformity, SMALL_LOOP_COST);
@@ -138,7 +140,9 @@ impl Loops {
         let mut loops = Self { bounds: BTreeMap::new(), summaries: Vec::new(), has_steering: false };
         for ((function, info), runs) in functions(module, info).zip(most_runs(module)) {
             let tank = FUEL / runs.saturating_mul(uniformity.steering.len() as u64).max(1);
-            let mut planner = Planner { loops: &mut loops, uniformity, module, function, info, tank, small_cost };
+            let ranges = Ranges { module, function, info, loops: Vec::new() };
+            let mut planner =
+                Planner { loops: &mut loops, uniformity, module, function, info, ranges, tank, small_cost };
             let summary = planner.block(&function.body, false);
             loops.summaries.push(summary);
         }
@@ -183,6 +187,7 @@ struct Planner<'a> {
     module: &'a Module,
     function: &'a Function,
     info: &'a FunctionInfo,
+    ranges: Ranges<'a>,
     /// What each of this function's steering loops may spend in one call.
     tank: u64,
     /// What a constant loop may cost and still be charged in full with its surroundings.
@@ -212,22 +217,37 @@ impl Planner<'_> {
     }
 
     fn plan(&mut self, statement: &Statement, before: &[Statement], is_nested: bool) -> Summary {
+        let is_affordable = self.loops.bounds.len() <= MAX_LOOPS;
+        let shape = is_affordable.then(|| ForLoop::recognise(self.module, self.function, statement)).flatten();
+        let constant = shape.as_ref().and_then(|shape| shape.constant_trips(before, is_nested));
+        let counted = shape.as_ref().and_then(ForLoop::counted);
+        let within = shape.as_ref().zip(counted).and_then(|(shape, counted)| {
+            let (start, bound) = (self.ranges.of(shape.start(before, is_nested)?)?, self.ranges.of(counted.bound)?);
+            // An inclusive bound at the type's end would never be passed.
+            let end = Some(bound.end() + i64::from(counted.is_inclusive)).filter(|&end| end < i32::MAX.into())?;
+            Some((counted, u32::try_from((end - start.start()).max(0)).ok()?))
+        });
+
+        let enclosing = self.ranges.loops.len();
+        self.ranges.loops.extend(counted.zip(constant));
         let parts = blocks(statement).into_iter().map(|inner| self.block(inner, true));
         let trip = parts.fold(Summary::of_cost(TRIP_COST), Summary::then);
+        self.ranges.loops.truncate(enclosing);
         let cost = trip.cost;
         let times = |trips: u32| Summary { cost: cost.saturating_mul(trips.max(1).into()), ..trip };
 
         let id = LoopId::of(statement);
         let is_steering = self.uniformity.steering.contains(&id) && !trip.has_barrier;
-        let is_affordable = self.loops.bounds.len() <= MAX_LOOPS;
-        let shape = is_affordable.then(|| ForLoop::recognise(self.module, self.function, statement)).flatten();
-        let constant = shape.as_ref().and_then(|shape| shape.constant_trips(before, is_nested));
-        let counted = shape.as_ref().and_then(ForLoop::counted);
-        let (bound, summary) = match (constant, shape.as_ref().and_then(ForLoop::most_trips)) {
-            (Some(trips), _) if times(trips).cost <= self.small_cost || (is_steering && trips <= MAX_STEPPED_TRIPS) => {
+        // It may usually make far fewer trips, which matters only where it would take fuel from other loops.
+        let within = within.filter(|&(_, most)| self.small_cost == FUEL && times(most).cost <= FUEL);
+        let (bound, summary) = match (constant, shape.as_ref().and_then(ForLoop::most_trips), within) {
+            (Some(trips), ..)
+                if times(trips).cost <= self.small_cost || (is_steering && trips <= MAX_STEPPED_TRIPS) =>
+            {
                 (Bound::Constant { trips, counted }, times(trips))
             }
-            (_, Some(most)) if times(most).cost <= SMALL_CAPPED_COST => (Bound::Capped(most), times(most)),
+            (.., Some((counted, most))) => (Bound::Within(counted), times(most)),
+            (_, Some(most), _) if times(most).cost <= SMALL_CAPPED_COST => (Bound::Capped(most), times(most)),
             _ if trip.has_barrier => (Bound::Shared { cost }, Summary { uses_shared_fuel: true, ..trip }),
             _ if is_steering && self.tank > times(MAX_STEERING_TRIPS).cost => {
                 (Bound::Steering { cost, tank: self.tank }, Summary { uses_shared_fuel: true, ..trip })
@@ -237,7 +257,7 @@ impl Planner<'_> {
                 (Bound::Capped(MAX_STEERING_TRIPS), times(MAX_STEERING_TRIPS))
             }
             _ if trip.uses_fuel => (Bound::Metered { cost }, trip),
-            (Some(trips), _) if times(trips).cost <= FUEL && shape.as_ref().is_some_and(ForLoop::makes_every_trip) => {
+            (Some(trips), ..) if times(trips).cost <= FUEL && shape.as_ref().is_some_and(ForLoop::makes_every_trip) => {
                 (Bound::Whole { trips, cost: times(trips).cost, counted }, Summary { uses_fuel: true, ..trip })
             }
             _ => {

@@ -42,6 +42,8 @@ pub struct Prepared {
     pub task: ShaderTask,
     pub needs: Needs,
     pub numerics: Numerics,
+    /// Roughly the most GPU instructions that one invocation can run.
+    pub most_instructions: u64,
     /// In the order of [`Task::arrays`](tabswarm_protocol::Task::arrays).
     pub arrays: Vec<Supply>,
     /// In the order of [`ShaderTask::split_sources`].
@@ -125,6 +127,7 @@ pub fn prepare(
         task,
         needs: Needs::default(),
         numerics: Numerics::default(),
+        most_instructions: kernel.loops.entry().most_cost(),
         arrays: Vec::new(),
         splits: Vec::new(),
         outputs: Vec::new(),

@@ -6,7 +6,7 @@
 use naga::{Block, Expression, Statement};
 
 use super::{Printed, Printer};
-use crate::analysis::{Bound, Counted, Expr, FUEL, blocks, root, walk};
+use crate::analysis::{Bound, Counted, Expr, FUEL, Ranges, blocks, root, walk};
 
 /// The most expressions in a `continuing` block that is printed again before each `continue`.
 const MAX_REPEATED_EXPRESSIONS: usize = 16;
@@ -20,6 +20,7 @@ pub(super) enum Exit<'a> {
         /// What must run before a `continue`.
         continuing: &'a [Statement],
         counted: Option<Counted>,
+        constant_trips: Option<u32>,
     },
 }
 
@@ -29,6 +30,7 @@ struct Parts<'a> {
     continuing: &'a Block,
     break_if: Option<Expr>,
     counted: Option<Counted>,
+    constant_trips: Option<u32>,
     refund: String,
 }
 
@@ -46,6 +48,11 @@ impl<'a> Printer<'a> {
         let metered = |tank: &str, cost| format!("{tank} -= {cost};\nif {tank} < 0 {{ break; }}\n");
         let limit = match bound {
             Bound::Constant { trips, .. } => format!("{trips}u"),
+            Bound::Within(counted) => {
+                let wanted = self.count_trips(counted, body, &limit)?;
+                emit!(self.out, "let {limit} = {wanted};");
+                limit
+            }
             Bound::Whole { trips, cost, .. } => {
                 emit!(self.out, "fuel = max(fuel - {cost}, -1);\nif fuel >= 0 {{");
                 format!("{trips}u")
@@ -75,12 +82,21 @@ impl<'a> Printer<'a> {
             }
         };
 
-        let (counted, copies) = match bound {
-            Bound::Prepaid { counted, copies, .. } => (counted, copies),
-            Bound::Constant { counted, .. } | Bound::Whole { counted, .. } => (counted, 1),
-            _ => (None, 1),
+        let (counted, constant_trips, copies) = match bound {
+            Bound::Prepaid { counted, copies, .. } => (counted, None, copies),
+            Bound::Constant { counted, trips } | Bound::Whole { counted, trips, .. } => (counted, Some(trips), 1),
+            Bound::Within(counted) => (Some(counted), None, 1),
+            _ => (None, None, 1),
         };
-        let parts = Parts { body, continuing, break_if, counted, refund };
+        let parts = Parts { body, continuing, break_if, counted, constant_trips, refund };
+        // NVIDIA's compiler would keep two counters, which costs a short loop up to a sixth of its speed.
+        if let Some(Counted { counter, .. }) = counted
+            && let Expression::Load { pointer } = self.function.expressions[counter]
+        {
+            let (counter, ty) = (self.place(pointer)?.reference, self.type_of(counter)?);
+            emit!(self.out, "let {trip}_from = {counter};");
+            each_trip += &format!("{counter} = {trip}_from + {ty}({trip});\n");
+        }
 
         // A `for` has no `continuing` block, so that is copied to each end of the body where it can be.
         if !has_continue(body) || (break_if.is_none() && is_short(continuing)) {
@@ -131,8 +147,8 @@ impl<'a> Printer<'a> {
 
     /// Says whether the body's end can be reached. A counted loop's limit stands in for its test.
     fn print_body(&mut self, parts: &Parts<'a>, continuing: &'a [Statement]) -> Printed<bool> {
-        let Parts { body, counted, .. } = *parts;
-        self.exits.push(Exit::Loop { refund: parts.refund.clone(), continuing, counted });
+        let Parts { body, counted, constant_trips, .. } = *parts;
+        self.exits.push(Exit::Loop { refund: parts.refund.clone(), continuing, counted, constant_trips });
         let (test, rest) = match counted {
             Some(Counted { test_position, .. }) => (&body[..test_position], &body[test_position + 1..]),
             None => (&[][..], &body[..]),
@@ -159,6 +175,17 @@ impl<'a> Printer<'a> {
             }
             _ => false,
         })
+    }
+
+    /// Whether `index` is sure to be one of the first `len` numbers.
+    pub fn is_below(&self, index: Expr, len: u32) -> bool {
+        let loops = self.exits.iter().filter_map(|exit| match *exit {
+            Exit::Loop { counted, constant_trips, .. } => counted.zip(constant_trips),
+            Exit::Switch => None,
+        });
+        let ranges =
+            Ranges { module: self.context.module, function: self.function, info: self.info, loops: loops.collect() };
+        ranges.of(index).is_some_and(|range| *range.start() >= 0 && *range.end() < len.into())
     }
 
     /// Works out the loop's test once, ahead of it, and gives a variable with the trips that the test allows.

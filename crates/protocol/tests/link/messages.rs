@@ -49,6 +49,7 @@ pub fn examples() -> Vec<Message> {
         task(Work::Matmul(MatmulTask { m: 300, k: 64, n: 1, is_f16: false })),
         task(Work::Shader(shader())),
         Message::Assign {
+            is_private: false,
             lease,
             job,
             units: 2..1000,

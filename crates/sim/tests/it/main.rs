@@ -8,6 +8,7 @@ mod faults;
 mod inputs;
 mod legs;
 mod limits;
+mod privacy;
 mod queue;
 mod scheduling;
 mod seeded;

@@ -11,7 +11,7 @@ use futures::future::try_join_all;
 pub use reduce::Reduction;
 use tabswarm_protocol::{PeerId, SwarmError};
 
-use crate::{Array, StoredArray, Swarm, array::Contents, hashing::Hashed, invalid, lock};
+use crate::{Array, StoredArray, Swarm, array::Contents, chunked::Chunked, invalid, lock};
 
 impl Swarm {
     /// Keeps `array` in the swarm, and puts it on the peers `on`. Others fetch what their pieces need, and cache it.
@@ -24,7 +24,7 @@ impl Swarm {
                 array.element
             )));
         }
-        self.place(Contents::new(array.element, Hashed::fine(array.bytes).await, Default::default()), peers).await
+        self.place(Contents::new(array.element, Chunked::fine(array.bytes).await, Default::default()), peers).await
     }
 
     /// A copy on each of `peers`. They pass it on among themselves where they can link.
@@ -46,10 +46,10 @@ impl Swarm {
         }
         let whole = array.take_for(self).await?;
         let size = whole.element.size_bytes();
-        let (len, count) = (whole.hashed.bytes.len() / size, peers.len());
+        let (len, count) = (whole.chunked.bytes.len() / size, peers.len());
         let start = |index: usize| (index * (len / count) + index.min(len % count)) * size;
         let place = async |(index, peer): (usize, PeerId)| {
-            let hashed = Hashed::fine(whole.hashed.bytes.slice(start(index)..start(index + 1))).await;
+            let hashed = Chunked::fine(whole.chunked.bytes.slice(start(index)..start(index + 1))).await;
             self.place(Contents::new(whole.element, hashed, whole.reliance.clone()), vec![peer]).await
         };
         try_join_all(peers.into_iter().enumerate().map(place)).await
@@ -68,7 +68,7 @@ impl Swarm {
     ) -> Result<StoredArray, SwarmError> {
         let peers = self.choose(peers)?;
         let parts = self.take_alike(arrays).await?;
-        let hashed = Hashed::joined(&parts.iter().map(|part| &part.hashed).collect::<Vec<_>>()).await?;
+        let hashed = Chunked::joined(&parts.iter().map(|part| &part.chunked).collect::<Vec<_>>()).await?;
         let mut reliance = tabswarm_core::Reliance::default();
         parts.iter().for_each(|part| reliance.include(&part.reliance));
         self.place(Contents::new(parts[0].element, hashed, reliance), peers).await

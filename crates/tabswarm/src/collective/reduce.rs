@@ -28,10 +28,10 @@ pub(super) async fn reduce(
     arrays: Vec<Arc<Contents>>,
     reduction: Reduction,
 ) -> Result<Arc<Contents>, SwarmError> {
-    let (element, len) = (arrays[0].element, arrays[0].hashed.bytes.len() / 4);
+    let (element, len) = (arrays[0].element, arrays[0].chunked.bytes.len() / 4);
     let steps = Steps::new(element, reduction, arrays.len())?;
-    if let Some(index) = arrays.iter().position(|array| array.hashed.bytes.len() != len * 4) {
-        let other = arrays[index].hashed.bytes.len() / 4;
+    if let Some(index) = arrays.iter().position(|array| array.chunked.bytes.len() != len * 4) {
+        let other = arrays[index].chunked.bytes.len() / 4;
         let message = format!("array {index} has {other} elements and the first {len}; give arrays of one length");
         return Err(SwarmError::new(ErrorCode::ShapeMismatch, message));
     }

@@ -1,15 +1,12 @@
 //! The bytes of stored arrays. The core's table says when each is wanted, lost or free.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use tabswarm_core::{ArrayId, Event};
 use tabswarm_protocol::{ArrayRef, PeerId, SwarmError};
 
 use super::{Driver, Reply};
-use crate::{
-    array::{Contents, Keeper},
-    source::StoredInputs,
-};
+use crate::array::{Contents, Keeper};
 
 pub(super) struct KeptArray {
     keeper: Keeper,
@@ -26,20 +23,27 @@ impl Driver {
 
     pub(super) fn store_array(&mut self, keeper: Keeper, contents: Arc<Contents>, peers: Vec<PeerId>, reply: Reply) {
         let (array, reliance) = (keeper.id, contents.reliance.clone());
-        let chunks = contents.hashed.clone().put_in(&mut self.chunks);
+        let chunks = contents.chunked.clone().put_in(&mut self.chunks);
         self.arrays
             .insert(array, KeptArray { keeper, contents: Some(contents), placing: Some((chunks.clone(), reply)) });
         self.feed(Event::ArrayStored { array, contents: chunks, reliance, peers });
     }
 
     pub(super) fn fill_array(&mut self, array: ArrayId, contents: Arc<Contents>) {
-        let chunks = contents.hashed.array.clone();
+        let chunks = contents.chunked.at_best().array;
         self.arrays.entry(array).and_modify(|kept| kept.contents = Some(contents));
         self.feed(Event::ArrayMade { array, contents: chunks });
     }
 
-    pub(super) fn stored_inputs(&self, arrays: &[ArrayId]) -> StoredInputs {
-        StoredInputs(arrays.iter().filter_map(|id| Some((*id, self.arrays.get(id)?.contents.clone()?))).collect())
+    /// One that is not filled yet gets its hashes then.
+    pub(super) fn on_array_hashed(&mut self, array: ArrayId, contents: ArrayRef) {
+        if self.arrays.get(&array).is_some_and(|kept| kept.contents.is_some()) {
+            self.feed(Event::ArrayMade { array, contents });
+        }
+    }
+
+    pub(super) fn stored_inputs(&self, arrays: &[ArrayId]) -> BTreeMap<ArrayId, Arc<Contents>> {
+        arrays.iter().filter_map(|id| Some((*id, self.arrays.get(id)?.contents.clone()?))).collect()
     }
 
     pub(super) fn placed(&mut self, array: ArrayId, result: Result<(), SwarmError>) {

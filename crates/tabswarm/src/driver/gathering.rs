@@ -2,17 +2,17 @@
 
 use std::{borrow::Cow, collections::BTreeMap, ops::Range, sync::Arc};
 
-use futures::{TryFutureExt, future::try_join_all};
-use tabswarm_core::{Accumulator, JobPlan, MergeOutcome, Progress, Reliance};
-use tabswarm_data::{ArrayData, ChunkStore, MergeError, steps};
+use futures::{TryFutureExt, channel::mpsc, future::try_join_all};
+use tabswarm_core::{Accumulator, ArrayId, JobPlan, MergeOutcome, Progress, Report};
+use tabswarm_data::{ArrayData, ChunkStore, MergeError, Name, steps};
 use tabswarm_platform::yield_if_due;
-use tabswarm_protocol::{ArrayRef, NonFinite, SwarmError};
+use tabswarm_protocol::{ArrayRef, SwarmError};
 
 use super::saver::Saver;
 use crate::{
     Output, Outputs, StoredArray,
     array::Contents,
-    hashing::Hashed,
+    chunked::Chunked,
     job::no_such_output,
     output::present,
     work::{OutputForm, Prepared, Results},
@@ -22,30 +22,42 @@ pub(super) struct Gathering {
     pub results: Box<dyn Results>,
     /// Their chunks are to be released when the job ends.
     pub inputs: Vec<ArrayRef>,
+    /// The same with their bytes, while any of them has no hashes.
+    pub unhashed: Vec<Chunked>,
     pub saver: Option<Saver>,
     /// As it was last told.
     pub progress: Progress,
     outputs: Vec<OutputForm>,
+    /// That of a private result that was all of the job. The device holds its outputs under it.
+    whole_result: Option<Name>,
+    units: u64,
 }
+
+/// Lets the outputs that a job keeps go without hashes, and is told those when they come, on whatever thread.
+pub(super) type Announcer = mpsc::UnboundedSender<(ArrayId, ArrayRef)>;
 
 impl Gathering {
     pub fn new(prepared: Prepared, saver: Option<Saver>, chunks: &mut ChunkStore) -> (Self, JobPlan) {
         let Prepared { mut plan, arrays, outputs, results, .. } = prepared;
         plan.max_accumulators = results.max_accumulators();
+        let unhashed = if plan.inputs().any(|array| array.name().is_some()) { arrays.clone() } else { Vec::new() };
         let inputs = arrays.into_iter().map(|array| array.put_in(chunks)).collect();
-        (Self { results, inputs, saver, progress: Progress::unstarted(None), outputs }, plan)
+        let (progress, units) = (Progress::unstarted(None), plan.task.units());
+        (Self { results, inputs, unhashed, saver, progress, outputs, whole_result: None, units }, plan)
     }
 
     pub fn make_parts(
         &self,
         units: Range<u64>,
         spans: Vec<(usize, Range<u64>)>,
-    ) -> impl Future<Output = Result<Vec<Hashed>, SwarmError>> + use<> {
+        is_private: bool,
+    ) -> impl Future<Output = Result<Vec<Chunked>, SwarmError>> + use<> {
         let part = |(split, span)| {
             let made = self.saver.as_ref().filter(|_| self.results.is_users(split)).map(|saver| saver.made.clone());
             let units = units.clone();
             self.results.make_part(split, units.clone(), span).and_then(async move |bytes| {
-                let part = Hashed::new(bytes).await;
+                let part =
+                    if is_private && made.is_none() { Chunked::named(bytes).await } else { Chunked::new(bytes).await };
                 made.iter().for_each(|made| made.borrow_mut().note(split, units.clone(), part.array.id()));
                 Ok(part)
             })
@@ -64,6 +76,7 @@ impl Gathering {
     pub async fn merge(&mut self, accumulator: Accumulator, units: Range<u64>, result: ArrayData) -> MergeOutcome {
         let result = self.readable(result).await;
         self.mark_stale();
+        self.whole_result = result.name.filter(|_| units == (0..self.units)).and_then(Name::find);
         match self.results.merge(accumulator, units, &result) {
             Ok(outcome) => outcome,
             Err(MergeError::Malformed(_)) => MergeOutcome::Malformed,
@@ -99,30 +112,42 @@ impl Gathering {
         Ok(())
     }
 
-    /// The outputs, and how many floats of each are no finite number.
-    pub async fn finish(self) -> (Outputs, BTreeMap<String, NonFinite>) {
-        let (contents, mut non_finite) = (self.results.finish(), BTreeMap::new());
+    /// Gives the outputs, of which those in `kept` are moved into their arrays, and those arrays' contents.
+    pub async fn finish(
+        self,
+        report: &mut Report,
+        kept: BTreeMap<String, StoredArray>,
+        announcer: Option<Announcer>,
+    ) -> (Outputs, Vec<(ArrayId, Arc<Contents>)>) {
+        let on_device = |index| self.whole_result.clone().filter(|_| self.results.is_verbatim(index));
+        let names: Vec<_> = (0..self.outputs.len()).map(on_device).collect();
+        let contents = self.results.finish();
         for (output, bytes) in self.outputs.iter().zip(&contents) {
             let counts = output.lanes.count_non_finite(bytes, &yield_if_due).await;
-            non_finite.extend(counts.map(|counts| (output.name.clone(), counts)));
+            report.non_finite.extend(counts.map(|counts| (output.name.clone(), counts)));
         }
-        (present(&self.outputs, contents), non_finite)
+        let (mut outputs, mut made) = (present(&self.outputs, contents), Vec::new());
+        for (index, (output, name)) in self.outputs.into_iter().zip(names).enumerate() {
+            let Some(array) = kept.get(&output.name) else { continue };
+            let Some(Output::Array { element, bytes }) = outputs.insert(output.name, Output::Kept(array.clone()))
+            else {
+                continue;
+            };
+            let (id, name) = (array.id(), name.unwrap_or_else(Name::fresh));
+            let chunked = match announcer.clone() {
+                Some(to) => {
+                    Chunked::kept(bytes, &name, index, move |hashes| drop(to.unbounded_send((id, hashes)))).await
+                }
+                None => Chunked::fine(bytes).await,
+            };
+            let contents = Contents::new(element, chunked, report.verification.rests_on.clone());
+            array.settle(Ok(contents.clone()));
+            made.push((id, contents));
+        }
+        (outputs, made)
     }
 
     fn mark_stale(&mut self) {
         self.saver.iter_mut().for_each(|saver| saver.is_stale = true);
     }
-}
-
-/// Moves the output `name` into `array`, which takes its place among `outputs`.
-pub(super) async fn keep(
-    outputs: &mut Outputs,
-    name: String,
-    array: &StoredArray,
-    reliance: &Reliance,
-) -> Option<Arc<Contents>> {
-    let Output::Array { element, bytes } = outputs.insert(name, Output::Kept(array.clone()))? else { return None };
-    let contents = Contents::new(element, Hashed::fine(bytes).await, reliance.clone());
-    array.settle(Ok(contents.clone()));
-    Some(contents)
 }

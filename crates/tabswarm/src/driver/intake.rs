@@ -11,9 +11,9 @@ use tabswarm_protocol::{ErrorCode, Hash, JobNumber, SwarmError};
 use super::{Inbox, Input};
 use crate::{
     Source,
-    hashing::Hashed,
+    chunked::Chunked,
     invalid,
-    source::StoredInputs,
+    source::Stock,
     store::{
         Claim, Store,
         checkpoint::{Checkpoint, stored_name},
@@ -35,7 +35,7 @@ type Line = mpsc::UnboundedSender<(JobNumber, Entry)>;
 
 pub struct Entry {
     pub request: Box<dyn Request>,
-    pub stored: StoredInputs,
+    pub stored: Stock,
     pub checkpoint: Option<String>,
 }
 
@@ -91,7 +91,7 @@ fn open_line(store: Option<Arc<dyn Store>>, inbox: Inbox) -> Line {
 
 async fn admit(entry: Entry, store: Option<Arc<dyn Store>>) -> Result<Admitted, SwarmError> {
     let Entry { request, stored, checkpoint } = entry;
-    let has_stored_inputs = !stored.0.is_empty();
+    let has_stored_inputs = !stored.arrays.is_empty();
     let mut prepared = request.prepare(stored).await?;
     prepared.plan.has_stored_inputs = has_stored_inputs;
 
@@ -116,7 +116,7 @@ async fn check_made_parts(
         let is_sound = is_made && !units.is_empty() && units.end <= plan.task.units();
         let span = is_sound.then(|| plan.task.part_spans(units.clone()).swap_remove(split));
         if let Some(span) = span
-            && Hashed::new(results.make_part(split, units.clone(), span).await?).await.array.id() == id
+            && Chunked::new(results.make_part(split, units.clone(), span).await?).await.array.id() == id
         {
             continue;
         }

@@ -4,21 +4,23 @@ use std::{collections::BTreeMap, ops::Range};
 
 use bytes::Bytes;
 use futures::future::OptionFuture;
-use tabswarm_core::{Accumulator, ArrayId, Event, JobSnapshot, JobTerms, Report, Ticket};
+use tabswarm_core::{Accumulator, ArrayId, Event, JobSnapshot, JobTerms, Report, Strategy, Ticket};
 use tabswarm_data::ArrayData;
 use tabswarm_platform::spawn;
 use tabswarm_protocol::{ArrayRef, JobNumber, SwarmError};
 
 use super::{
     Driver, Input, Reply,
-    gathering::{Gathering, keep},
+    gathering::Gathering,
     intake::{Admitted, Entry},
     saver::Saver,
 };
 use crate::{
     JobEvent, JobOptions, JobResult, Output, StoredArray,
     array::Keeper,
+    chunked::Chunked,
     job::Ending,
+    source::{Naming, Stock},
     store::{
         checkpoint::{Header, SavedJob},
         standings::Standings,
@@ -46,6 +48,7 @@ pub(super) struct ActiveJob {
 }
 
 enum Stage {
+    Refused,
     /// For these stored arrays.
     Waiting(Box<dyn Request>, Vec<ArrayId>),
     Preparing,
@@ -57,7 +60,7 @@ impl Driver {
         let Submission { options, request, kept, keepers, ending } = submission;
         let (stage, terms, fault) = match request {
             Ok((request, terms)) => (Stage::Waiting(request, terms.inputs.clone()), terms, None),
-            Err(error) => (Stage::Preparing, JobTerms::default(), Some(error)),
+            Err(error) => (Stage::Refused, JobTerms::default(), Some(error)),
         };
         let terms = JobTerms { kept: keepers.iter().map(|keeper| keeper.id).collect(), ..terms };
         keepers.into_iter().for_each(|keeper| self.expect_array(keeper));
@@ -68,10 +71,46 @@ impl Driver {
 
     pub(super) fn prepare(&mut self, job: JobNumber) {
         let Some(active) = self.jobs.get_mut(&job) else { return };
-        if let Stage::Waiting(request, inputs) = std::mem::replace(&mut active.stage, Stage::Preparing) {
+        if matches!(active.stage, Stage::Waiting(..))
+            && let Stage::Waiting(request, inputs) = std::mem::replace(&mut active.stage, Stage::Preparing)
+        {
             let (checkpoint, client) = (active.options.checkpoint.clone(), active.options.client);
-            self.intake.push(client, job, Entry { request, stored: self.stored_inputs(&inputs), checkpoint });
+            let options = &self.jobs[&job].options;
+            let stored = Stock { arrays: self.stored_inputs(&inputs), naming: self.naming(options) };
+            self.intake.push(client, job, Entry { request, stored, checkpoint });
+            self.jobs_under_way += 1;
         }
+    }
+
+    fn naming(&self, options: &JobOptions) -> Naming {
+        let may_stay_here =
+            options.peers.is_none() && matches!(options.strategy, Strategy::Throughput | Strategy::Single);
+        match () {
+            // A checkpoint's fingerprint is made of hashes.
+            () if !(self.has_working_gpu() && may_stay_here) || options.checkpoint.is_some() => Naming::None,
+            // Jobs that run side by side may have the same inputs, of which the device should hold one copy.
+            () if self.jobs_under_way > 0 || options.reuses_inputs => Naming::Kept,
+            () => Naming::All,
+        }
+    }
+
+    pub(super) fn hash_inputs(&mut self, job: JobNumber) {
+        let Some(gathering) = self.gathering_mut(job) else { return };
+        let (unhashed, inbox) = (std::mem::take(&mut gathering.unhashed), self.inbox.clone());
+        spawn(async move {
+            let mut inputs = Vec::new();
+            for input in unhashed {
+                inputs.push(input.hashed().await);
+            }
+            inbox.post(Input::InputsHashed(job, inputs));
+        });
+    }
+
+    pub(super) fn on_inputs_hashed(&mut self, job: JobNumber, inputs: Vec<Chunked>) {
+        let Some(ActiveJob { stage: Stage::Running(gathering), .. }) = self.jobs.get_mut(&job) else { return };
+        let inputs: Vec<_> = inputs.into_iter().map(|input| input.put_in(&mut self.chunks)).collect();
+        gathering.inputs.extend(inputs.iter().cloned());
+        self.feed(Event::InputsHashed { job, inputs });
     }
 
     /// Hands a job that has passed the intake to the core.
@@ -119,6 +158,7 @@ impl Driver {
 
     pub(super) fn end(&mut self, job: JobNumber, report: Result<Report, SwarmError>) {
         let Some(ActiveJob { options, kept, ending, stage, .. }) = self.jobs.remove(&job) else { return };
+        self.jobs_under_way -= usize::from(matches!(stage, Stage::Preparing | Stage::Running(_)));
         let Stage::Running(mut gathering) = stage else {
             // Only a job that has run can succeed.
             let Err(error) = report else { return };
@@ -130,16 +170,12 @@ impl Driver {
         }
         // Whoever awaits the job may run it again at once, so the checkpoint must be free by then.
         let (saved, inbox) = (OptionFuture::from(gathering.saver.take().map(|saver| saver.ended)), self.inbox.clone());
+        let announcer = self.has_working_gpu().then(|| self.hashes.clone());
         let finishing = async move {
             saved.await;
             let mut report = report?;
-            let mut outputs;
-            (outputs, report.non_finite) = gathering.finish().await;
-            for (name, array) in kept {
-                if let Some(contents) = keep(&mut outputs, name, &array, &report.verification.rests_on).await {
-                    inbox.post(Input::ArrayMade(array.id(), contents));
-                }
-            }
+            let (outputs, made) = gathering.finish(&mut report, kept, announcer).await;
+            made.into_iter().for_each(|(array, contents)| inbox.post(Input::ArrayMade(array, contents)));
             Ok(JobResult { outputs, report })
         };
         self.publish_then(|| spawn(async { drop(ending.send(finishing.await)) }));
@@ -162,9 +198,10 @@ impl Driver {
         job: JobNumber,
         units: Range<u64>,
         spans: Vec<(usize, Range<u64>)>,
+        is_private: bool,
     ) {
         if let Some(gathering) = self.gathering(job) {
-            let (parts, inbox) = (gathering.make_parts(units, spans), self.inbox.clone());
+            let (parts, inbox) = (gathering.make_parts(units, spans, is_private), self.inbox.clone());
             spawn(async move { inbox.post(Input::PartsMade(ticket, parts.await)) });
         }
     }

@@ -29,6 +29,10 @@ impl Driver {
         }
     }
 
+    pub(super) fn has_working_gpu(&self) -> bool {
+        self.is_local_working && self.engine.as_ref().is_some_and(Engine::has_gpu)
+    }
+
     pub(super) fn own_engine(&mut self, peer: PeerId) -> Option<&mut Engine> {
         self.engine.as_mut().filter(|_| peer == self.node.id())
     }

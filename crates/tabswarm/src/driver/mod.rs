@@ -27,11 +27,12 @@ use tabswarm_core::{Action, ArrayId, Coordinator, Event, LinkKind, LogEntry, Pee
 use tabswarm_data::ChunkStore;
 use tabswarm_net::{Event as LinkEvent, Events, Farewell, Lane, Node, Route};
 use tabswarm_platform::{now, sleep, yield_if_due};
-use tabswarm_protocol::{ChunkRef, ErrorCode, JobNumber, Message, PeerId, SwarmError};
+use tabswarm_protocol::{ArrayRef, ChunkRef, ErrorCode, JobNumber, Message, PeerId, SwarmError};
 
 pub use self::jobs::Submission;
 use self::{
     arrays::KeptArray,
+    gathering::Announcer,
     intake::{Admitted, Intake},
     jobs::ActiveJob,
     publishing::Publisher,
@@ -40,8 +41,8 @@ use self::{
 use crate::{
     Listener, Output, SwarmOptions,
     array::{Contents, Keeper},
+    chunked::Chunked,
     engine::{Engine, News},
-    hashing::Hashed,
     launch::{AfterShutdown, Ready},
     lock,
     store::Store,
@@ -101,9 +102,10 @@ enum Input {
     /// With the number of the engine that it is from.
     Engine(u64, News),
     ArrayMade(ArrayId, Arc<Contents>),
+    InputsHashed(JobNumber, Vec<Chunked>),
     Core(Event),
     Admitted(JobNumber, Result<Box<Admitted>, SwarmError>),
-    PartsMade(Ticket, Result<Vec<Hashed>, SwarmError>),
+    PartsMade(Ticket, Result<Vec<Chunked>, SwarmError>),
     SaveDue(JobNumber),
     /// With why that failed, if it did.
     Saved(JobNumber, Option<SwarmError>),
@@ -135,14 +137,18 @@ struct Driver {
     is_local_working: bool,
     arrays: BTreeMap<ArrayId, KeptArray>,
     jobs: BTreeMap<JobNumber, ActiveJob>,
+    /// How many of them are being prepared or run.
+    jobs_under_way: usize,
     intake: Intake,
     inbox: Inbox,
+    hashes: Announcer,
     on_change: Option<Listener>,
 }
 
 struct Sources {
     commands: mpsc::UnboundedReceiver<Command>,
     inputs: mpsc::UnboundedReceiver<Input>,
+    hashes: mpsc::UnboundedReceiver<(ArrayId, ArrayRef)>,
     links: Events,
 }
 
@@ -181,6 +187,7 @@ impl Driver {
                     None => return (closed(), None),
                 },
                 input = sources.inputs.select_next_some() => self.handle_input(input).await,
+                (array, hashes) = sources.hashes.select_next_some() => self.on_array_hashed(array, hashes),
                 event = sources.links.next() => {
                     if let Err(reason) = self.handle_link(event.unwrap_or_else(|| LinkEvent::Ended(closed()))) {
                         return (reason, None);
@@ -270,6 +277,7 @@ impl Driver {
             Input::Core(event) => self.feed(event),
             Input::Engine(engine, news) => self.handle_news(engine, news),
             Input::ArrayMade(array, contents) => self.fill_array(array, contents),
+            Input::InputsHashed(job, inputs) => self.on_inputs_hashed(job, inputs),
             Input::Admitted(job, admitted) => self.start(job, admitted).await,
             Input::PartsMade(ticket, parts) => {
                 let parts = parts.map(|parts| parts.into_iter().map(|part| part.put_in(&mut self.chunks)).collect());
@@ -357,7 +365,10 @@ impl Driver {
             Action::Prepare { job } => self.prepare(job),
             Action::StandingChanged { peer, standing } => self.store_standing(peer, standing).await,
             Action::PeersChanged => self.announce_change(),
-            Action::MakeParts { ticket, job, units, spans } => self.make_parts(ticket, job, units, spans),
+            Action::HashInputs { job } => self.hash_inputs(job),
+            Action::MakeParts { ticket, job, units, spans, is_private } => {
+                self.make_parts(ticket, job, units, spans, is_private)
+            }
             Action::Check { ticket, job, units, result } => self.check(ticket, job, units, &result).await,
             Action::Compare { ticket, job, units, results, needs_bits } => {
                 self.compare(ticket, job, units, &results, needs_bits).await

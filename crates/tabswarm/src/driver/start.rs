@@ -26,6 +26,7 @@ use crate::{
         Claim, claim_soon,
         roster::{Membership, Roster},
         standings::Standings,
+        tuning::keep_tuning,
     },
     swarm::{State, Swarm},
 };
@@ -74,8 +75,11 @@ fn identity(root: &[u8; 32]) -> Identity {
     Identity::from_seed(blake3::derive_key("tabswarm 1 coordinator identity", root))
 }
 
-pub(super) async fn start(options: SwarmOptions) -> Result<(Driver, Sources, Swarm), SwarmError> {
+pub(super) async fn start(mut options: SwarmOptions) -> Result<(Driver, Sources, Swarm), SwarmError> {
     let keys = Keys::new(&options).await?;
+    if let Some(device) = &mut options.device {
+        device.tuning = keep_tuning(options.store.clone()).await;
+    }
     let hosting = tabswarm_net::host(HostOptions {
         token: options.token,
         fingerprint: options.fingerprint,
@@ -116,7 +120,7 @@ pub(super) async fn start(options: SwarmOptions) -> Result<(Driver, Sources, Swa
         commands,
         device_error,
     };
-    let inbox = Inbox(inbox);
+    let (inbox, (announcer, hashes)) = (Inbox(inbox), mpsc::unbounded());
     let mut driver = Driver {
         coordinator,
         state,
@@ -128,10 +132,12 @@ pub(super) async fn start(options: SwarmOptions) -> Result<(Driver, Sources, Swa
         chunks: ChunkStore::default(),
         engine: None,
         jobs: BTreeMap::new(),
+        jobs_under_way: 0,
         arrays: BTreeMap::new(),
         engines: 0,
         is_local_working: options.is_local_working,
         inbox,
+        hashes: announcer,
         on_change: options.on_change,
     };
 
@@ -146,5 +152,5 @@ pub(super) async fn start(options: SwarmOptions) -> Result<(Driver, Sources, Swa
     } else {
         driver.attach_cpu();
     }
-    Ok((driver, Sources { commands: command_inbox, inputs, links }, swarm))
+    Ok((driver, Sources { commands: command_inbox, inputs, hashes, links }, swarm))
 }

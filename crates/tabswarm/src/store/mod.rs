@@ -1,5 +1,5 @@
-//! What outlives a process: checkpoints, a volunteer's key, a swarm's removed peers and revoked links, and the
-//! peers that were caught.
+//! What outlives a process: checkpoints, a volunteer's key, a swarm's removed peers and revoked links, the
+//! peers that were caught, and the device's tuning.
 
 pub mod checkpoint;
 #[cfg(not(target_arch = "wasm32"))]
@@ -8,6 +8,7 @@ pub(crate) mod identity;
 pub(crate) mod made;
 pub mod roster;
 pub(crate) mod standings;
+pub(crate) mod tuning;
 
 use std::any::Any;
 

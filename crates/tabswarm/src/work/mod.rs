@@ -14,7 +14,7 @@ use tabswarm_kernel::Form;
 use tabswarm_protocol::{Needs, SwarmError, Task, Work};
 
 pub use self::matmul::{MatmulOptions, MatmulSettings, Matrix, Operand, add_product_on_cpu, cpu};
-use crate::{Source, hashing::Hashed, source::StoredInputs};
+use crate::{Source, chunked::Chunked, source::Stock};
 
 /// A job as it was submitted.
 pub(crate) trait Request: Send {
@@ -23,8 +23,8 @@ pub(crate) trait Request: Send {
     /// The outputs that stay in the swarm.
     fn kept(&self) -> Vec<String>;
 
-    /// Checks it, lays out and hashes its inputs, and makes room for its outputs.
-    fn prepare(self: Box<Self>, stored: StoredInputs) -> LocalBoxFuture<'static, Result<Prepared, SwarmError>>;
+    /// Checks it, lays out and chunks its inputs, and makes room for its outputs.
+    fn prepare(self: Box<Self>, stored: Stock) -> LocalBoxFuture<'static, Result<Prepared, SwarmError>>;
 }
 
 pub(crate) type Judging = LocalBoxFuture<'static, Result<Finding, SwarmError>>;
@@ -58,6 +58,11 @@ pub(crate) trait Results {
         result: &ArrayData,
     ) -> Result<MergeOutcome, MergeError>;
 
+    /// Whether the output is just what a piece that was all of the job left in its buffer.
+    fn is_verbatim(&self, _output: usize) -> bool {
+        false
+    }
+
     fn drop_accumulator(&mut self, accumulator: Accumulator);
 
     /// Forgets the legs that `units` have run.
@@ -84,7 +89,7 @@ pub(crate) trait Results {
 pub(crate) struct Prepared {
     pub plan: JobPlan,
     /// The inputs that are at hand: the whole ones, then the split ones.
-    pub arrays: Vec<Hashed>,
+    pub arrays: Vec<Chunked>,
     pub outputs: Vec<OutputForm>,
     pub results: Box<dyn Results>,
     /// Has been fed what decides the result. A checkpoint keeps its hash, so it must not change.
@@ -100,10 +105,15 @@ pub(crate) struct OutputForm {
 }
 
 /// A plan with the default checks, and the [`Prepared::arrays`] that go with it. A split that is absent is on demand.
-fn plan_for(work: Work, needs: Needs, mut arrays: Vec<Hashed>, splits: Vec<Option<Hashed>>) -> (JobPlan, Vec<Hashed>) {
+fn plan_for(
+    work: Work,
+    needs: Needs,
+    mut arrays: Vec<Chunked>,
+    splits: Vec<Option<Chunked>>,
+) -> (JobPlan, Vec<Chunked>) {
     let whole = arrays.iter().map(|hashed| hashed.array.clone()).collect();
     let mut plan = JobPlan::new(Arc::new(Task { work, arrays: whole, needs }));
-    let source = |split: &Option<Hashed>| {
+    let source = |split: &Option<Chunked>| {
         split.as_ref().map_or(SplitSource::OnDemand, |it| SplitSource::Array(it.array.clone()))
     };
     plan.splits = splits.iter().map(source).collect();

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use tabswarm_protocol::{ChunkRef, ErrorCode, PeerId, SwarmError};
 
 use super::{Crew, pairing::Partners};
-use crate::{SplitSource, Strategy, context::Context, job::cost::chunk_bytes, peer::Peer};
+use crate::{Strategy, context::Context, job::cost::chunk_bytes, peer::Peer};
 
 /// How long a job that nobody present can run waits for someone who can.
 pub const HOPELESS_PATIENCE: Duration = Duration::from_secs(3);
@@ -74,14 +74,9 @@ impl Crew {
                 self.workers(cx).max_by_key(merit).map(|peer| peer.id).into_iter().collect()
             }
             Strategy::DataLocal => {
-                let sliced = self.plan.splits.iter().filter_map(|source| match source {
-                    SplitSource::Array(array) => Some(array),
-                    SplitSource::OnDemand => None,
-                });
-                let inputs: Vec<_> = self.plan.task.arrays.iter().chain(sliced).collect();
                 let held_bytes = |peer: &Peer| {
                     let is_held = |chunk: &ChunkRef| peer.is_local() || peer.chunks.contains(&chunk.hash);
-                    inputs.iter().map(|array| chunk_bytes(array, is_held)).sum::<u64>()
+                    self.plan.inputs().map(|array| chunk_bytes(array, is_held)).sum::<u64>()
                 };
                 let held: Vec<_> = self
                     .workers(cx)

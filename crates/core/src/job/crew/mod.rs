@@ -48,6 +48,11 @@ impl Crew {
         }
     }
 
+    /// Takes the same job with other labels on its inputs.
+    pub fn replan(&mut self, plan: Arc<JobPlan>, footprint: Footprint) {
+        (self.plan, self.footprint) = (plan, footprint);
+    }
+
     /// The units a second of the timed workers together.
     pub fn rate(&self) -> f64 {
         self.totals.0
@@ -147,6 +152,7 @@ impl Crew {
         let lacks_backing =
             peer.standing == Standing::Benched && piece.claims().any(|(_, attempt, _)| attempt.was_benched);
         (peer.is_trusted || !(piece.involves(peer.id) || lacks_backing))
+            && !piece.claims().any(|(_, attempt, _)| attempt.is_private)
             && len(&piece.units) <= self.fitting_units(peer)
             && self.footprint.whole_bytes + part_bytes(&self.plan, piece.units.clone(), |_| true) <= peer.memory_bytes
     }

@@ -33,6 +33,7 @@ fn endless_kernels_fail_and_the_device_goes_on() {
         "for (var i = 0u; i < 8u; i += big % 2u) { x += i; }",
         "for (var i = 0u; i < 8u; i++) { i--; x += i; }",
         "for (var i = 0u; i < big; i++) { for (var j = 0u; j < big; j++) { x += spin(i * 2u); } }",
+        "for (var i = 0u; i < big % 100000000u; i++) { x = x * 3u + i; }",
         "loop { if x > 5u { continue; } continuing { x += 2u; break if x == 1u; } }",
         "while x != 1u { x += 2u; workgroupBarrier(); }",
         "var y = big; while y != 1u { y += 2u; } if y > 3u { workgroupBarrier(); }",
@@ -96,6 +97,11 @@ fn long_constant_loops_make_the_trips_that_they_state() {
         ("for (var i = 0u; i < 9000u; i++) { if i % 3u == 0u { continue; } x++; }", 6000),
         ("for (var i = 0u; i < 9000u; i++) { switch i % 3u { case 0u { break; } default { x++; } } }", 6000),
         ("for (var i = 0u; i < 90u; i++) { for (var j = 0u; j < 100u; j++) { x++; } }", 9000),
+        ("for (var i = 0u; i < 90u; i++) { for (var j = 0u; j < i; j++) { x++; } }", 4005),
+        ("for (var i = -2; i < 90; i++) { for (var j = i + 1; j <= 80; j++) { x++; } }", 3403),
+        ("for (var i = 1u; i < min(big, 50u); i++) { x += i; }", 3),
+        ("var i = 5; for (; i < 900; i++) { if i == 40 { break; } } x += u32(i);", 40),
+        ("var i = big; for (; i < 2u * big; i++) { x++; } x += i;", 9),
         // Three of these could not be paid for in full.
         ("for (var i = 0u; i < 4000000u; i++) { if i == 7u { break; } x++; }", 7),
     ];
@@ -104,6 +110,32 @@ fn long_constant_loops_make_the_trips_that_they_state() {
             assert_eq!(job(inner, 3, 2).run(&device, 2).await.unwrap(), [3 + trips; 2], "{inner}");
             let repeated = job(&format!("for (var n = 0u; n < big; n++) {{ {inner} }}"), 3, 2);
             assert_eq!(repeated.run(&device, 2).await.unwrap(), [3 + 3 * trips; 2], "{inner}");
+        }
+    });
+}
+
+#[test]
+fn an_index_is_held_inside_a_private_array_unless_it_is_sure_to_be() {
+    type Index = fn(i64) -> i64;
+    let indices: [(&str, Index); 9] = [
+        ("i", |i| i),
+        ("i % 8", |i| i % 8),
+        ("i % 9", |i| i % 9),
+        ("(i - 3) % 8", |i| (i - 3) % 8),
+        ("(i - 3) & 7", |i| (i - 3) & 7),
+        ("i >> 1u", |i| i >> 1),
+        ("u32(i - 3) / 2u", |i| i64::from((i - 3) as u32 / 2)),
+        ("min(i, 7) + i32(big)", |i| i.min(7) + 1),
+        ("before", |_| 99),
+    ];
+    with_device(async |device| {
+        for (index, value) in indices {
+            let body = format!(
+                "var w = array(1u, 2, 3, 4, 5, 6, 7, 8); var i = 99; let before = i;
+                for (i = 0; i < 16; i++) {{ x = 3u * x + w[{index}]; }}"
+            );
+            let expected = (0..16).fold(1u32, |x, i| x.wrapping_mul(3) + (value(i) as u32).min(7) + 1);
+            assert_eq!(job(&body, 1, 1).run(&device, 1).await.unwrap(), [expected], "{index}");
         }
     });
 }

@@ -26,7 +26,7 @@ pub(super) struct Launch {
     parameters: Buffer,
     /// Where there are several slices: the kernel that adds them up, and their partial products.
     sum: Option<(Pipeline, Buffer)>,
-    pub product: Buffer,
+    pub product: Rc<Buffer>,
     /// How many workgroups reached their end.
     pub finished: Buffer,
 }
@@ -51,7 +51,7 @@ impl Launch {
             stream.buffer(product_bytes),
             stream.buffer(4),
         )?;
-        Ok(Self { plan, kernel, parameters, sum, product, finished })
+        Ok(Self { plan, kernel, parameters, sum, product: Rc::new(product), finished })
     }
 
     pub fn first_sizer(&self, gpu: &Gpu) -> Rc<SubmitSizer> {
@@ -68,7 +68,7 @@ impl Launch {
     ) -> Result<(), PieceError> {
         let Self { parameters, product, finished, .. } = self;
         stream.encode(|encoder| encoder.clear_buffer(&finished.raw, 0, None));
-        let output = self.sum.as_ref().map_or(product, |(_, partials)| partials);
+        let output = self.sum.as_ref().map_or(&**product, |(_, partials)| partials);
         let group = dispatch::bind(stream, &self.kernel, &[parameters, a, b, output, finished]);
         let sum = self.sum.as_ref().map(|(sum, _)| (sum, dispatch::bind(stream, sum, &[parameters, output, product])));
         let workgroups = u64::from(self.plan.workgroups());

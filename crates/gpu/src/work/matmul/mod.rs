@@ -79,11 +79,15 @@ impl<'a> Executor<'a> for MatmulExecutor<'a> {
 
     /// The result is the tile as row-major f32.
     async fn read_back(&self, stream: &CommandStream, Buffers { launch, .. }: &Buffers) -> Result<Bytes, PieceError> {
-        let [product, finished] = readback::whole(stream, [&launch.product, &launch.finished]).await?;
+        let [product, finished] = readback::whole(stream, [&*launch.product, &launch.finished]).await?;
         if finished != self.plan.workgroups().to_le_bytes() {
             return Err(stream.left_undone("some workgroups of a matrix product"));
         }
         search::start(&stream.gpu, self.plan.shape);
         Ok(product.into())
+    }
+
+    fn whole_outputs(&self, buffers: &Buffers) -> Vec<Option<Rc<Buffer>>> {
+        vec![Some(buffers.launch.product.clone())]
     }
 }

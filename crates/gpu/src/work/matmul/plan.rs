@@ -124,7 +124,7 @@ impl Tiling {
         }
     }
 
-    fn fits(&self, DeviceInfo { limits, .. }: &DeviceInfo) -> bool {
+    pub(super) fn fits(&self, DeviceInfo { limits, .. }: &DeviceInfo) -> bool {
         self.workgroup_memory_bytes() <= limits.workgroup_memory_bytes
             && self.invocations() <= limits.workgroup_invocations.min(limits.workgroup_size[0])
     }

@@ -13,7 +13,7 @@ use tabswarm_protocol::PieceError;
 
 use super::{
     launch::Launch,
-    plan::{Plan, Shape, Tiling, candidates},
+    plan::{FAMILY, Plan, Shape, Tiling, candidates},
 };
 use crate::{
     fault::device_failed,
@@ -23,6 +23,7 @@ use crate::{
     signal::Cancel,
     sizer::SubmitSizer,
     stream::CommandStream,
+    tuning::Tuning,
 };
 
 const REMEMBERED_CLASSES: NonZeroUsize = NonZeroUsize::new(64).unwrap();
@@ -60,8 +61,27 @@ impl Default for Choices {
 }
 
 fn choice(gpu: &Gpu, shape: Shape) -> Rc<Choice> {
-    let sides = [shape.m, shape.k, shape.n].map(|side| (side.next_power_of_two(), side % 4 == 0));
-    gpu.states.of_device::<Choices>().classes.borrow_mut().get_or_insert((sides, shape.is_f16), Rc::default).clone()
+    let recalled = || {
+        let fastest = recall(gpu, shape);
+        Rc::new(Choice { has_search_started: fastest.is_some().into(), fastest: fastest.into() })
+    };
+    gpu.states.of_device::<Choices>().classes.borrow_mut().get_or_insert(class(shape), recalled).clone()
+}
+
+fn class(shape: Shape) -> Class {
+    ([shape.m, shape.k, shape.n].map(|side| (side.next_power_of_two(), side % 4 == 0)), shape.is_f16)
+}
+
+fn question(gpu: &Gpu, shape: Shape) -> String {
+    format!("{}: product {:?}", gpu.info().adapter, class(shape))
+}
+
+fn recall(gpu: &Gpu, shape: Shape) -> Option<(Tiling, u32)> {
+    let answer = gpu.states.of_device::<RefCell<Tuning>>().borrow().recall(&question(gpu, shape))?;
+    let (slices, name) = answer.split_once(" x ")?;
+    let (tiling, _) =
+        FAMILY.into_iter().find(|(tiling, _)| format!("{tiling:?}") == name && tiling.fits(&gpu.info()))?;
+    Some((tiling, slices.parse().ok()?))
 }
 
 /// The fastest plan known for `shape`, or else the likeliest.
@@ -100,8 +120,14 @@ pub(super) async fn search(gpu: &Rc<Gpu>, plans: &[Plan]) {
             timed.push((seconds, plan));
         }
     }
-    if let Some((_, plan)) = timed.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)) {
+    timed.sort_by(|a, b| a.0.total_cmp(&b.0));
+    if let Some((_, plan)) = timed.first() {
         choice(gpu, plan.shape).fastest.set(Some((plan.tiling, plan.slices())));
+    }
+    // Subgroups are trusted only after a trial on the driver in use.
+    if let Some((_, plan)) = timed.iter().find(|(_, plan)| !plan.tiling.uses_subgroups()) {
+        let answer = format!("{} x {:?}", plan.slices(), plan.tiling);
+        gpu.states.of_device::<RefCell<Tuning>>().borrow().note(question(gpu, plan.shape), answer);
     }
 }
 
@@ -153,7 +179,7 @@ async fn check(stream: &CommandStream, launch: &Launch, Shape { m, k, n, .. }: S
     let element = |index: u32| (index.wrapping_mul(2_654_435_761) >> 29) as i32 - 4;
     let count = (MULTIPLICATIONS / k).clamp(1, m * n);
     let ends = [0..count, m * n - count..m * n];
-    let spans = ends.clone().map(|end| (&launch.product, u64::from(end.start) * 4..u64::from(end.end) * 4));
+    let spans = ends.clone().map(|end| (&*launch.product, u64::from(end.start) * 4..u64::from(end.end) * 4));
     let found = readback::spans(stream, &spans).await?.concat();
     for (index, found) in ends.into_iter().flatten().zip(found.chunks_exact(4)) {
         let sum: i32 = (0..k).map(|i| element(index / n * k + i) * element(i * n + index % n)).sum();

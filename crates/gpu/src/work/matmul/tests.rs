@@ -1,6 +1,7 @@
 //! Every tiling against the CPU, on whatever adapter is here. A software adapter is offered only one in normal use.
 
 use bytes::Bytes;
+use futures::StreamExt;
 use half::f16;
 use proptest::prelude::*;
 use tabswarm_data::ArrayData;
@@ -9,6 +10,7 @@ use tabswarm_protocol::{DeviceInfo, Features, Limits, Task};
 
 use super::{plan::FAMILY, *};
 use crate::{
+    Tuned, Tuning,
     gpu::Gpu,
     sizer::SubmitSizer,
     tests::{open_in_full, open_with_default_limits},
@@ -96,6 +98,24 @@ fn a_search_replaces_the_guess_with_a_plan_that_it_timed_and_checked() {
             search::search(&gpu, &plans).await;
             assert!(plans.contains(&search::best_plan(&gpu, shape)));
         }
+    });
+}
+
+#[test]
+fn a_later_device_takes_up_what_a_search_found_unless_it_makes_no_sense() {
+    block_on(async {
+        let open = async |known: Vec<Tuned>| {
+            let (gpu, (tuning, found)) = (open_with_default_limits().await, Tuning::watched(known));
+            gpu.states.of_device::<RefCell<Tuning>>().replace(tuning);
+            (gpu, found)
+        };
+        let shape = Shape { m: 70, k: 64, n: 68, is_f16: false };
+        let (plan, (first, mut found)) = (Plan::new(shape, FAMILY[7].0, 2), open(Vec::new()).await);
+        search::search(&first, &[plan]).await;
+        let (question, answer) = found.next().await.unwrap();
+        assert_eq!(search::best_plan(&open(vec![(question.clone(), answer)]).await.0, shape), plan);
+        let (other, _) = open(vec![(question, "2 x a tiling of another release".into())]).await;
+        assert_eq!(search::best_plan(&other, shape), candidates(shape, &other.info())[0]);
     });
 }
 

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use tabswarm_data::delta::{Pristine, ResultWriter};
 use tabswarm_kernel::{Contents, PiecePlan};
 use tabswarm_platform::{random_bytes, yield_if_due};
-use tabswarm_protocol::{Manner, PieceError, ShaderTask, SwarmError};
+use tabswarm_protocol::{Manner, OutputKind, PieceError, Role, ShaderTask, SwarmError};
 
 use self::{
     plan::Plan,
@@ -19,7 +19,7 @@ use super::{
     executor::{Executor, PieceRequest},
     rewritten, trial,
 };
-use crate::{ops::dispatch, pipeline::Pipeline, stream::CommandStream};
+use crate::{memory::Buffer, ops::dispatch, pipeline::Pipeline, stream::CommandStream};
 
 type Plans = RefCell<BTreeMap<Manner, Result<Rc<Plan>, SwarmError>>>;
 
@@ -96,6 +96,16 @@ impl<'a> Executor<'a> for ShaderExecutor<'a> {
         }
         piece.write_reads(&mut result, &left.shadow);
         Ok(result.finish().into())
+    }
+
+    fn whole_outputs(&self, resources: &Resources) -> Vec<Option<Rc<Buffer>>> {
+        let slots = self.shader.bindings.iter().zip(self.plan.rewritten.slots()).enumerate();
+        let outputs = slots.filter_map(|(position, (binding, slot))| {
+            let Role::Output(output) = &binding.role else { return None };
+            let is_verbatim = matches!(output.kind, OutputKind::Plain { .. }) && slot.offset_bytes == 0;
+            Some(resources.buffer(position).filter(|buffer| is_verbatim && buffer.len_bytes == output.len_bytes))
+        });
+        outputs.collect()
     }
 }
 

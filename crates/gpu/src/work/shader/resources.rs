@@ -132,6 +132,10 @@ impl Resources {
         Ok(Self { plan: plan.clone(), parameters, bound, status, shadow })
     }
 
+    pub(super) fn buffer(&self, position: usize) -> Option<Rc<Buffer>> {
+        if let Bound::Buffer { buffer, .. } = &self.bound[position] { Some(buffer.clone()) } else { None }
+    }
+
     pub(super) fn clear_workgroup_shadow(&self, encoder: &mut wgpu::CommandEncoder) {
         if let Some(Shadow { buffer, workgroups, .. }) =
             self.shadow.as_ref().filter(|shadow| !shadow.workgroups.is_empty())

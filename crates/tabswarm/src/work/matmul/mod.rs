@@ -28,7 +28,7 @@ use self::{
 use super::{Judging, Making, OutputForm, Prepared, Request, Results, plan_for};
 use crate::{
     Job, JobOptions, Source, Swarm,
-    source::{Held, StoredInputs},
+    source::{Held, Stock},
 };
 
 /// The name of the one output.
@@ -87,15 +87,15 @@ impl Request for Matmul {
         Vec::from_iter(self.is_kept.then(|| PRODUCT.to_owned()))
     }
 
-    fn prepare(self: Box<Self>, stored: StoredInputs) -> LocalBoxFuture<'static, Result<Prepared, SwarmError>> {
+    fn prepare(self: Box<Self>, stored: Stock) -> LocalBoxFuture<'static, Result<Prepared, SwarmError>> {
         Box::pin(async move {
             let (task, operands) = operands::fetch(&self.factors, &stored).await?;
-            prepare(task, operands).await
+            prepare(task, operands, &stored).await
         })
     }
 }
 
-async fn prepare(task: MatmulTask, [a, b]: [Held; 2]) -> Result<Prepared, SwarmError> {
+async fn prepare(task: MatmulTask, [a, b]: [Held; 2], stored: &Stock) -> Result<Prepared, SwarmError> {
     let product = Product::new(task, &yield_if_due).await?;
     let (wide_a, wide_b) = (widened(&task, a.bytes()).await?, widened(&task, b.bytes()).await?);
     check_finite("A", &wide_a, task.k).await?;
@@ -104,7 +104,7 @@ async fn prepare(task: MatmulTask, [a, b]: [Held; 2]) -> Result<Prepared, SwarmE
     let wide_b = if task.is_f16 { panels(&task.widened(), Held::Plain(wide_b)).await? } else { b.clone() };
     let proof = Rc::new(Proof::new(TileCheck::new(task, wide_a, wide_b.bytes().clone(), random_bytes())));
 
-    let splits = vec![Some(a.hashed().await), Some(b.hashed().await)];
+    let splits = vec![Some(stored.chunked(a).await), Some(stored.chunked(b).await)];
     let (mut plan, arrays) = plan_for(Work::Matmul(task), Needs::default(), Vec::new(), splits);
     plan.verify.check = Some(Check::Proof);
     plan.numerics = Numerics { has_floats: true, is_tolerant: true, variance: None };
@@ -149,6 +149,10 @@ impl Results for Tiles {
         self.product.merge(&tile, result).map_err(MergeError::Malformed)?;
         self.proof.mend(&tile, &mut self.product);
         Ok(MergeOutcome::Merged)
+    }
+
+    fn is_verbatim(&self, _: usize) -> bool {
+        true
     }
 
     /// The tiles that are run again overwrite these.

@@ -10,7 +10,7 @@ use tabswarm_protocol::{ErrorCode, Geometry, MatmulTask, SwarmError, limits::CHU
 
 use crate::{
     Element, LateBytes, Source, StoredArray, invalid,
-    source::{Held, StoredInputs, copy_of},
+    source::{Held, Stock, copy_of},
 };
 
 /// Row-major, little-endian f32 or f16.
@@ -77,7 +77,7 @@ impl Factor {
     }
 
     /// Its bytes, which fill its sides, and whether they are f16.
-    async fn fetch(&self, stored: &StoredInputs) -> Result<(Held, bool), SwarmError> {
+    async fn fetch(&self, stored: &Stock) -> Result<(Held, bool), SwarmError> {
         let (Self { name, shape: [rows, columns], .. }, held) = (self, stored.fetch(&self.source).await?);
         let element = held.element().unwrap_or(if self.is_f16 { Element::F16 } else { Element::F32 });
         if !matches!(element, Element::F32 | Element::F16) {
@@ -103,7 +103,7 @@ impl Factor {
 }
 
 /// The product of two factors that fit each other, and their bytes.
-pub(super) async fn fetch([a, b]: &[Factor; 2], stored: &StoredInputs) -> Result<(MatmulTask, [Held; 2]), SwarmError> {
+pub(super) async fn fetch([a, b]: &[Factor; 2], stored: &Stock) -> Result<(MatmulTask, [Held; 2]), SwarmError> {
     let ([m, k], [b_rows, n]) = (a.sides(), b.sides());
     let after = if a.is_transposed || b.is_transposed { " after `transpose`" } else { "" };
     let ((a, is_f16), (b, is_b_f16)) = (a.fetch(stored).await?, b.fetch(stored).await?);

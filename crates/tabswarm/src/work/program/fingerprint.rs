@@ -7,14 +7,14 @@ use tabswarm_core::VerifyMode;
 use tabswarm_kernel::Program;
 use tabswarm_protocol::ProgramTask;
 
-use crate::{RunSettings, hashing::Hashed};
+use crate::{RunSettings, chunked::Chunked};
 
 /// `arrays` are the inputs that are at hand.
 pub(super) fn fingerprint(
     program: &Program,
     settings: &RunSettings,
     task: &ProgramTask,
-    arrays: &[Hashed],
+    arrays: &[Chunked],
 ) -> blake3::Hasher {
     let mode = if settings.verify.mode == VerifyMode::Confirm { VerifyMode::Audit } else { settings.verify.mode };
     let variables =

@@ -19,8 +19,7 @@ use self::{fingerprint::fingerprint, results::ProgramResults};
 use super::{OutputForm, Prepared, Request, plan_for};
 use crate::{
     Job, MakeInstance, Map, MapBind, RunSettings, Source, Swarm,
-    hashing::Hashed,
-    source::{Held, StoredInputs},
+    source::{Held, Stock},
 };
 
 impl Swarm {
@@ -39,12 +38,12 @@ impl Request for Map {
         self.bindings.iter().filter(|(_, bind)| bind.is_kept()).map(|(name, _)| name.clone()).collect()
     }
 
-    fn prepare(self: Box<Self>, stored: StoredInputs) -> LocalBoxFuture<'static, Result<Prepared, SwarmError>> {
+    fn prepare(self: Box<Self>, stored: Stock) -> LocalBoxFuture<'static, Result<Prepared, SwarmError>> {
         Box::pin(prepare(*self, stored))
     }
 }
 
-async fn prepare(map: Map, stored: StoredInputs) -> Result<Prepared, SwarmError> {
+async fn prepare(map: Map, stored: Stock) -> Result<Prepared, SwarmError> {
     let Map { program, bindings, settings, on_finished, .. } = map;
     settings.check(bindings.values().filter_map(ProgramBind::tolerance))?;
     let (mut inputs, mut at_hand) = (Inputs::default(), BTreeMap::new());
@@ -61,11 +60,11 @@ async fn prepare(map: Map, stored: StoredInputs) -> Result<Prepared, SwarmError>
 
     let (mut whole, mut splits, mut makers) = (Vec::new(), Vec::new(), BTreeMap::new());
     for supply in &prepared.arrays {
-        whole.push(inputs.hashed(supply).await?);
+        whole.push(stored.chunked(inputs.held(supply).await?).await);
     }
     for supply in prepared.splits {
         let make = inputs.makers.remove(&supply.name);
-        splits.push(if make.is_none() { Some(inputs.hashed(&supply).await?) } else { None });
+        splits.push(if make.is_none() { Some(stored.chunked(inputs.held(&supply).await?).await) } else { None });
         makers.extend(make.map(|make| (splits.len() - 1, (make, supply))));
     }
     splits.extend(task.leg_steps.map(|_| None));
@@ -101,7 +100,7 @@ struct Inputs {
 
 impl Inputs {
     /// The binding with its arrays at hand, and with the first instance's contents in place of a function.
-    async fn fetch(&mut self, name: String, bind: MapBind, stored: &StoredInputs) -> Result<ProgramBind, SwarmError> {
+    async fn fetch(&mut self, name: String, bind: MapBind, stored: &Stock) -> Result<ProgramBind, SwarmError> {
         let (mut arrays, mut first) = (Vec::new(), None);
         for source in bind.sources() {
             let held = stored.fetch(source).await?;
@@ -118,12 +117,12 @@ impl Inputs {
         Ok(bind.convert(|_| arrays.next().expect("each was fetched"), |_| first.expect("it was made")))
     }
 
-    async fn hashed(&self, supply: &ProgramSupply) -> Result<Hashed, SwarmError> {
+    async fn held(&self, supply: &ProgramSupply) -> Result<Held, SwarmError> {
         let bytes = supply.bytes.clone().unwrap_or_default();
         Ok(match (supply.transposed, self.stored.get(&supply.name)) {
-            (Some(shape), _) => Hashed::new(transposed::<4>(&bytes, shape, &yield_if_due).await?.into()).await,
-            (None, Some(held)) => held.clone().hashed().await,
-            (None, None) => Hashed::new(bytes).await,
+            (Some(shape), _) => Held::Plain(transposed::<4>(&bytes, shape, &yield_if_due).await?.into()),
+            (None, Some(held)) => held.clone(),
+            (None, None) => Held::Plain(bytes),
         })
     }
 }

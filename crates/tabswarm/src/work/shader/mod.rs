@@ -17,7 +17,7 @@ use super::{Judging, Making, OutputForm, Prepared, Request, Results, plan_for};
 use crate::{
     CheckPiece, Job, PieceOutputs, Run, RunSettings, Source, Swarm,
     output::present,
-    source::{Held, StoredInputs},
+    source::{Held, Stock},
 };
 
 impl Swarm {
@@ -35,12 +35,12 @@ impl Request for Run {
         self.bindings.iter().filter(|(_, bind)| bind.is_kept()).map(|(name, _)| name.clone()).collect()
     }
 
-    fn prepare(self: Box<Self>, stored: StoredInputs) -> LocalBoxFuture<'static, Result<Prepared, SwarmError>> {
+    fn prepare(self: Box<Self>, stored: Stock) -> LocalBoxFuture<'static, Result<Prepared, SwarmError>> {
         Box::pin(prepare(*self, stored))
     }
 }
 
-async fn prepare(run: Run, stored: StoredInputs) -> Result<Prepared, SwarmError> {
+async fn prepare(run: Run, stored: Stock) -> Result<Prepared, SwarmError> {
     let Run { shader, extent, bindings, settings, options } = run;
     settings.check(bindings.values().filter_map(Bind::tolerance))?;
     let (mut inputs, mut laid_out) = (Inputs::new(), BTreeMap::new());
@@ -79,7 +79,7 @@ async fn prepare(run: Run, stored: StoredInputs) -> Result<Prepared, SwarmError>
             splits.push(None);
             continue;
         }
-        let hashed = inputs.held(&supply).hashed().await;
+        let hashed = stored.chunked(inputs.held(&supply)).await;
         ids.extend(stated.is_some().then(|| (supply.name, hashed.array.id())));
         if is_split { splits.push(Some(hashed)) } else { whole.push(hashed) }
     }
@@ -95,6 +95,9 @@ async fn prepare(run: Run, stored: StoredInputs) -> Result<Prepared, SwarmError>
     let (mut plan, arrays) = plan_for(Work::Shader(task), prepared.needs, whole, splits);
     plan.verify = Verify { mode: verify.mode, rate: verify.rate, check: verify.check.as_ref().map(|_| Check::User) };
     (plan.numerics, plan.is_deterministic, plan.max_piece_units) = (numerics, is_deterministic, max_piece_workgroups);
+    let invocations: f64 = grid.workgroup_size.into_iter().map(f64::from).product();
+    plan.most_flops_per_unit =
+        Some(tabswarm_gpu::most_flops(invocations, prepared.most_instructions, is_deterministic));
     let check = verify.check.map(|check| (check, forms.clone()));
     let results = Box::new(ShaderResults { grid, outputs, merger, makers, check });
     Ok(Prepared { plan, arrays, outputs: forms, results, fingerprint })
@@ -111,7 +114,7 @@ impl Inputs {
         Self { stored: BTreeMap::new(), makers: BTreeMap::new() }
     }
 
-    async fn add(&mut self, name: &str, source: &Source, stored: &StoredInputs) -> Result<Data, SwarmError> {
+    async fn add(&mut self, name: &str, source: &Source, stored: &Stock) -> Result<Data, SwarmError> {
         if let Source::Parts { len, make } = source {
             self.makers.insert(name.to_owned(), make.clone());
             return Ok(Data::OnDemand { len: *len });
@@ -182,6 +185,10 @@ impl Results for ShaderResults {
     ) -> Result<MergeOutcome, MergeError> {
         self.merger.merge(accumulator, units, &result.joined())?;
         Ok(self.merger.enough_before().map_or(MergeOutcome::Merged, |before| MergeOutcome::Enough { before }))
+    }
+
+    fn is_verbatim(&self, output: usize) -> bool {
+        self.outputs.is_stored_plainly(output)
     }
 
     fn drop_accumulator(&mut self, accumulator: Accumulator) {
