@@ -3,10 +3,10 @@
  * What a user waits for, from the call to the result, in one table. Arguments name the sections to run.
  *
  * BENCH_SECONDS is the length of a kernel's plain dispatch, and BENCH_SAMPLES how often everything runs. A software
- * adapter gets smaller products and fewer steps.
+ * adapter gets smaller products and fewer steps. BENCH_SHADERS names a folder of further kernels.
  */
 
-import { cpSync, mkdtempSync, rmSync } from "node:fs";
+import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import os from "node:os";
 import path from "node:path";
 import { launchBrowser } from "../scripts/headless.mjs";
@@ -19,7 +19,7 @@ import { openModule } from "./swarm/tab.mjs";
 import { timeLongPath } from "./waits/links.mjs";
 
 /** @import { Shape } from "./matmul/measure.js" */
-/** @import { Times } from "./waits/page.js" */
+/** @import { Times } from "./waits/both.js" */
 /** @typedef {import("./swarm/tab.mjs").Tab<typeof import("./waits/page.js")>} Tab */
 
 const KERNEL_MS = Number(process.env.BENCH_SECONDS ?? 1) * 1000;
@@ -40,23 +40,28 @@ const SECTIONS = {
     const row = table("Each kernel", [
       "kernel",
       "plain, ms",
+      "GPU busy, ms",
       "speed, unchecked",
       "on 4 tabs, confirmed",
       "portable, times as long",
     ]);
     /** @type {[number[], number[], number[]]} */
     const [alone, confirmed, portable] = [[], [], []];
-    for (const [index, { name, isFloat }] of (await tab.kernelNames()).entries()) {
-      const count = await tab.sizeKernel(index, KERNEL_MS);
-      /** @type {(on: Tab, options: Parameters<Tab["kernel"]>[2]) => Promise<Times[]>} */
-      const time = (on, options) =>
-        sample((isWarmUp) => on.kernel(index, isWarmUp ? Math.ceil(count / 8) : count, options));
+    const given = readKernels(process.env.BENCH_SHADERS);
+    await hub.addKernels(given);
+    for (const [index, { name, isFloat }] of (await tab.addKernels(given)).entries()) {
+      const work = await tab.sizeKernel(index, KERNEL_MS);
+      /** @type {(on: Tab, options: Parameters<Tab["kernel"]>[2], part?: number) => Promise<Awaited<ReturnType<Tab["kernel"]>>[]>} */
+      const time = (on, options, part = 1) =>
+        sample((isWarmUp) => on.kernel(index, (work * part) / (isWarmUp ? 32 : 1), options));
       const unchecked = await time(tab, { verify: "none" });
       alone.push(1 / ratio(unchecked));
       confirmed.push(ratio(await time(hub, { verify: "none" })) / ratio(await time(hub, {})));
-      if (isFloat) portable.push(ratio(await time(tab, { verify: "none", deterministic: true })) / ratio(unchecked));
+      if (isFloat)
+        portable.push(ratio(await time(tab, { verify: "none", deterministic: true }, 1 / 8)) / ratio(unchecked));
       const latest = [alone, confirmed, isFloat ? portable : []].map((all) => all.slice(-1).map(figure).join());
-      row(name, withSpread(unchecked.map(({ plain }) => plain)), ...latest);
+      const [plain, busy] = [unchecked.map(({ plain }) => plain), unchecked.map(({ busy }) => busy)];
+      row(name, withSpread(plain), withSpread(busy), ...latest);
     }
     for (const other of [hub, ...lenders]) await other.close();
     /** @type {(all: number[]) => string} */
@@ -76,7 +81,7 @@ const SECTIONS = {
 
   async products(tab) {
     for (const side of isSoftware ? [256, 512, 1024] : [1024, 2048, 4096]) {
-      const ours = await profiled(tab, async () => (await tab.matmul(side)).ms);
+      const ours = await profiled(tab, async () => tab.product(side));
       const others = [];
       for (const [module, name] of Object.entries(LIBRARIES)) {
         /** @type {import("./swarm/tab.mjs").Tab<{ timeCall(shape: Shape): Promise<number> }>} */
@@ -143,6 +148,17 @@ const SECTIONS = {
 };
 
 /**
+ * Each is a `.wgsl` file beside a `.json` file of the same name.
+ * @param {string | undefined} folder
+ * @returns {import("./waits/page.js").GivenKernel[]}
+ */
+function readKernels(folder) {
+  const names = folder ? readdirSync(folder).flatMap((file) => file.match(/(.*)\.wgsl$/)?.[1] ?? []) : [];
+  const read = (/** @type {string} */ file) => readFileSync(path.join(folder ?? "", file), "utf8");
+  return names.map((name) => ({ ...JSON.parse(read(`${name}.json`)), name, wgsl: read(`${name}.wgsl`) }));
+}
+
+/**
  * Runs `work` once to compile, and then for each sample.
  * @template T
  * @param {(isWarmUp: boolean) => Promise<T>} work
@@ -184,14 +200,16 @@ const server = await startServer({ args: ["--port", "0", "--site", site] });
 const browser = await launchBrowser({ canHide: true });
 let isSoftware = true;
 try {
-  let adapter = "";
+  let [adapter, longestMs] = ["", 0];
   for (const name of chosen) {
     const tab = await openTab();
     await tab.coordinate({});
     [isSoftware, adapter] = [await tab.isSoftware(), await tab.adapter()];
     await SECTIONS[name]?.(tab);
+    longestMs = Math.max(longestMs, await tab.longestTask());
     await tab.close();
   }
+  rows.push(["The longest task of the page's thread", longestMs ? `${longestMs} ms` : "under 50 ms", "", "", "50 ms"]);
   const machine = `${os.availableParallelism()} cores of ${os.cpus()[0]?.model}`;
   const title = `${adapter}${isSoftware ? ", a software adapter" : ""}, Chromium ${browser.browser.version()}, ${machine}`;
   const row = table(title, ["What", "tabswarm", "Beside", "Ratio", "Target"]);

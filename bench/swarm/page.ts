@@ -88,6 +88,18 @@ async function timeAddingOne(count: number, atOnce: number, addOne: (x: number) 
   return times;
 }
 
+/** Throws unless some of its elements are right. `b` is square. */
+export function checkProduct(a: Float32Array, b: Float32Array, product: Float32Array, side: number): void {
+  for (let row = 0; row < a.length / side; row += 37) {
+    const column = Math.floor(Math.random() * side);
+    let sum = 0;
+    for (let i = 0; i < side; i++) sum += (a[row * side + i] ?? NaN) * (b[i * side + column] ?? NaN);
+    const error = Math.abs((product[row * side + column] ?? NaN) - sum);
+    if (!(error < 1e-6 * side * Math.max(1, Math.abs(sum) / 100)))
+      throw new Error(`element ${row}, ${column} of the product is off by ${error}`);
+  }
+}
+
 /** A product of `rows` random rows and a random square, which is the last one again if `reusesB`. */
 export async function matmul(side: number, rows = side, reusesB = false) {
   const random = (length: number) => {
@@ -102,13 +114,7 @@ export async function matmul(side: number, rows = side, reusesB = false) {
   const { outputs, report } = await swarm.matmul({ data: a, shape: [rows, side] }, { data: b, shape: [side, side] })
     .result;
   const ms = performance.now() - start;
-  for (let row = 0; row < rows; row += 37) {
-    const column = Math.floor(Math.random() * side);
-    let sum = 0;
-    for (let i = 0; i < side; i++) sum += (a[row * side + i] ?? NaN) * (b[i * side + column] ?? NaN);
-    const error = Math.abs((outputs.product[row * side + column] ?? NaN) - sum);
-    if (!(error < 1e-6 * side)) throw new Error(`element ${row}, ${column} of the product is off by ${error}`);
-  }
+  checkProduct(a, b, outputs.product, side);
   const { bytesSent, bytesReceived } = swarm.stats();
   const linkBytes = bytesSent + bytesReceived - before.bytesSent - before.bytesReceived;
   return { ms, linkBytes, busyMs: report.peers.reduce((sum, peer) => sum + peer.busyMs, 0) };

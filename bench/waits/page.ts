@@ -1,74 +1,12 @@
 /** What the benchmark of waits does inside a tab. Each function does some work both ways, and compares the results. */
 
-import { type Binding, each, output, type RunOptions, scratch } from "tabswarm";
-import { randomWords, swarm } from "../swarm/page.js";
-import { BINS, KERNELS, TABLE_WORDS } from "./kernels.js";
-import { type Plain, runPlainly } from "./plain.js";
+import { type Binding, each, output, scratch } from "tabswarm";
+import { checkProduct, randomWords, swarm } from "../swarm/page.js";
+import { both, randomFloats, type Times, watched } from "./both.js";
 
 export * from "../swarm/page.js";
-
-export interface Times {
-  ours: number;
-  plain: number;
-}
-
-type Numbers = ArrayLike<number | bigint>;
-
-async function timed<T>(work: () => Promise<T>): Promise<[number, T]> {
-  const start = performance.now();
-  const result = await work();
-  return [performance.now() - start, result];
-}
-
-function check(found: Numbers, bytes: ArrayBuffer, tolerance: number): void {
-  const expected = found instanceof Float32Array ? new Float32Array(bytes) : new Uint32Array(bytes);
-  const at = expected.findIndex(
-    (value, at) => !(Math.abs(value - Number(found[at])) <= tolerance * Math.max(1, value)),
-  );
-  if (at >= 0) throw new Error(`value ${at} is ${found[at]}, and ${expected[at]} in bare WebGPU`);
-}
-
-async function both(plainly: Plain, work: () => Promise<Numbers>, tolerance = 0): Promise<Times> {
-  const [[plain, expected], [ours, found]] = [await timed(() => runPlainly(plainly)), await timed(work)];
-  check(found, expected, tolerance);
-  return { ours, plain };
-}
-
-function randomFloats(length: number): Float32Array<ArrayBuffer> {
-  const values = new Float32Array(length);
-  for (let at = 0; at < length; at++) values[at] = Math.random();
-  return values;
-}
-
-export async function kernelNames(): Promise<{ name: string; isFloat: boolean }[]> {
-  return KERNELS.map(({ name, isFloat }) => ({ name, isFloat }));
-}
-
-const table = randomWords(TABLE_WORDS).fill(2000, 0, 1);
-
-function plainKernel(index: number, count: number): Plain & { workgroups: [number, number] } {
-  const columns = Math.min(count, 4096);
-  const workgroups: [number, number] = [columns, Math.ceil(count / columns)];
-  const wgsl = KERNELS[index]?.wgsl ?? "";
-  return { wgsl, workgroups, buffers: [table, BINS], dispatches: [{ bind: [0, 1], workgroups }] };
-}
-
-/** How many workgroups make a plain dispatch last about `ms`. */
-export async function sizeKernel(index: number, ms: number): Promise<number> {
-  await runPlainly(plainKernel(index, 1));
-  for (let count = 4; ; count *= 4) {
-    const [tookMs] = await timed(() => runPlainly(plainKernel(index, count)));
-    if (tookMs > ms / 8) return Math.ceil((count * ms) / tookMs);
-  }
-}
-
-export function kernel(index: number, count: number, options: Partial<RunOptions>): Promise<Times> {
-  const { workgroups, ...plainly } = plainKernel(index, count);
-  const bins = output(BINS, { merge: "sum" });
-  const run = async () =>
-    (await swarm.run({ ...options, wgsl: plainly.wgsl, workgroups, bindings: { table, bins } }).result).outputs.bins;
-  return both(plainly, run, KERNELS[index]?.isFloat ? 0.02 : 0);
-}
+export { longestTask } from "./both.js";
+export * from "./page-kernels.js";
 
 export function squareRoots(side: number): Promise<Times> {
   const wgsl = `@group(0) @binding(0) var<storage> x: array<f32>;
@@ -94,6 +32,15 @@ export function picture(side: number): Promise<Times> {
     { wgsl, buffers: [side * side], dispatches: [{ bind: [0], workgroups: [side / 8, side / 8] }] },
     async () => (await swarm.run({ wgsl, items: [side, side], bindings }).result).outputs.pixels,
   );
+}
+
+/** Only tabswarm's time, since the libraries beside it have tabs of their own. */
+export async function product(side: number): Promise<number> {
+  const [a, b] = [randomFloats(side * side), randomFloats(side * side)];
+  const shape: [number, number] = [side, side];
+  const [ms, { outputs }] = await watched(() => swarm.matmul({ data: a, shape }, { data: b, shape }).result);
+  checkProduct(a, b, outputs.product, side);
+  return ms;
 }
 
 /** An even number of steps, as one program or as a chain of jobs. */

@@ -15,7 +15,7 @@ export interface Plain {
   repeat?: number;
 }
 
-const [MAP_READ, COPY_SRC, COPY_DST, STORAGE] = [1, 4, 8, 128];
+const [MAP_READ, COPY_SRC, COPY_DST, UNIFORM, STORAGE] = [1, 4, 8, 64, 128];
 
 let opened: GPUDevice | undefined;
 const pipelines = new Map<string, GPUComputePipeline>();
@@ -27,7 +27,7 @@ export async function runPlainly({ wgsl, buffers: contents, dispatches, repeat =
   device.pushErrorScope("validation");
   const buffers = contents.map((first) => {
     const size = typeof first === "number" ? 4 * first : first.byteLength;
-    const buffer = device.createBuffer({ size, usage: STORAGE | COPY_SRC | COPY_DST });
+    const buffer = device.createBuffer({ size, usage: STORAGE | UNIFORM | COPY_SRC | COPY_DST });
     if (typeof first !== "number") device.queue.writeBuffer(buffer, 0, first);
     return buffer;
   });

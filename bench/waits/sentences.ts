@@ -4,7 +4,7 @@ import { InferenceSession, Tensor } from "onnxruntime-web/webgpu";
 import { createSwarm } from "tabswarm";
 import { embed } from "../../web/examples/embeddings.js";
 import { loadSentenceModel, type SentenceModel } from "../../web/examples/sentence-model.js";
-import type { Times } from "./page.js";
+import type { Times } from "./both.js";
 
 const BATCH = 256;
 
