@@ -203,7 +203,12 @@ fn write_number(bytes: &mut Vec<u8>, mut number: u64) {
     bytes.push(number as u8);
 }
 
+#[inline]
 fn read_number(bytes: &mut &[u8]) -> Option<u64> {
+    if let [small @ ..0x80, rest @ ..] = *bytes {
+        *bytes = rest;
+        return Some((*small).into());
+    }
     let (number, rest) = postcard::take_from_bytes(bytes).ok()?;
     *bytes = rest;
     Some(number)

@@ -7,6 +7,7 @@ mod records;
 mod reduction;
 mod saved;
 mod winner;
+mod words;
 
 use std::{borrow::Cow, ops::Range, sync::Arc};
 
@@ -99,9 +100,10 @@ impl Merger {
             .collect();
         let plain_part =
             |index: usize| sections[index].with_changes(stores[index].as_deref().unwrap_or(sections[index].bytes));
+        let mut written = vec![Default::default(); sections.len()];
         for (index, (merged, output)) in self.merged_outputs.iter().zip(&self.outputs.list).enumerate() {
             if let Merged::Plain(plain, _) = merged {
-                plain.find_conflict(output, &plain_part(index))?;
+                written[index] = plain.find_conflict(output, &plain_part(index))?;
             }
         }
         for (index, (merged, output)) in self.merged_outputs.iter_mut().zip(&self.outputs.list).enumerate() {
@@ -111,7 +113,7 @@ impl Merger {
             }
             match merged {
                 Merged::Plain(plain, atomics) => {
-                    plain.merge(output, accumulator, &plain_part(index));
+                    plain.merge(output, accumulator, &plain_part(index), std::mem::take(&mut written[index]));
                     output.plan.merges.iter().for_each(|_| atomics.merge(output, accumulator, section));
                 }
                 Merged::Winner(winners) => winners.merge(accumulator, section.bytes),

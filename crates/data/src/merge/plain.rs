@@ -1,12 +1,15 @@
 //! An output written by stores: one copy of its contents, and which accumulators wrote and read which words.
 
-use std::{borrow::Cow, collections::BTreeMap, ops::Range};
+use std::{borrow::Cow, collections::BTreeMap};
 
 use roaring::{MultiOps, RoaringBitmap};
 use serde::{Deserialize, Serialize};
 use tabswarm_protocol::{ErrorCode, SwarmError};
 
-use super::{Accumulator, MergeError};
+use super::{
+    Accumulator, MergeError,
+    words::{narrow, word_set},
+};
 use crate::{
     Sizes,
     lanes::{is_float, number},
@@ -71,14 +74,16 @@ impl Plain {
         &mut self.contents
     }
 
-    /// Refuses a piece that, with one merged earlier, makes the result depend on their order.
-    pub fn find_conflict(&self, output: &Output, section: &Section<'_>) -> Result<(), MergeError> {
+    /// Refuses a piece that, with one merged earlier, makes the result depend on their order. Gives the words that it wrote.
+    pub fn find_conflict(&self, output: &Output, section: &Section<'_>) -> Result<RoaringBitmap, MergeError> {
         let word_bytes = output.word_bytes();
         let race = |word: u32, accumulators: &WordsByAccumulator| {
             let element = output.plan.elements.containing(u64::from(word) * word_bytes as u64);
             MergeError::Conflict { accumulators: accumulators.holding(word), error: race_error(&output.name, element) }
         };
-        for run in section.runs() {
+        let written = word_set(section.runs().map(|run| run.span()));
+        let is_apart = written.is_disjoint(&self.readers.all) && written.is_disjoint(&self.writers.all);
+        for run in section.runs().take_while(|_| !is_apart) {
             if let Some(word) = self.readers.all.range(narrow(run.span())).next() {
                 return Err(race(word, &self.readers));
             }
@@ -98,10 +103,10 @@ impl Plain {
             }
         }
         let mut seen_written = section.read_words().filter_map(|words| self.writers.all.range(narrow(words)).next());
-        seen_written.next().map_or(Ok(()), |word| Err(race(word, &self.writers)))
+        seen_written.next().map_or(Ok(written), |word| Err(race(word, &self.writers)))
     }
 
-    pub fn merge(&mut self, output: &Output, accumulator: Accumulator, section: &Section<'_>) {
+    pub fn merge(&mut self, output: &Output, accumulator: Accumulator, section: &Section<'_>, written: RoaringBitmap) {
         for run in section.runs() {
             let start = run.first_word as usize * output.word_bytes();
             self.contents.resize(self.contents.len().max(start), 0);
@@ -109,9 +114,9 @@ impl Plain {
             self.contents[start..][..over.len()].copy_from_slice(over);
             self.contents.extend_from_slice(beyond);
         }
-        self.writers.add(accumulator, section.runs().map(|run| run.span()));
+        self.writers.add(accumulator, written);
         if output.is_watched {
-            self.readers.add(accumulator, section.read_words());
+            self.readers.add(accumulator, word_set(section.read_words()));
         }
     }
 
@@ -154,9 +159,7 @@ impl WordsByAccumulator {
         self.accumulators.iter().filter(|(_, words)| !words.is_empty()).map(|(&accumulator, _)| accumulator)
     }
 
-    fn add(&mut self, accumulator: Accumulator, spans: impl Iterator<Item = Range<u64>>) {
-        let mut words = RoaringBitmap::new();
-        spans.for_each(|span| _ = words.insert_range(narrow(span)));
+    fn add(&mut self, accumulator: Accumulator, words: RoaringBitmap) {
         self.all |= &words;
         *self.accumulators.entry(accumulator).or_default() |= words;
     }
@@ -184,8 +187,4 @@ pub fn race_error(name: &str, element: u64) -> SwarmError {
          from a second array that the kernel does not write, or use an atomic"
     );
     SwarmError::new(ErrorCode::NotSplittable, message)
-}
-
-fn narrow(words: Range<u64>) -> Range<u32> {
-    words.start as u32..words.end as u32
 }

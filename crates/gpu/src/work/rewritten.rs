@@ -29,7 +29,7 @@ const FLOPS_PER_INSTRUCTION: f64 = 32.0;
 const MANNER_SLOWDOWN: f64 = 16.0;
 
 /// A typical core's GFLOP/s, and the invocations that it runs in about the time of one, as they wait in turn.
-const CORE: (f64, f64) = (486.0, 256.0);
+const CORE: (f64, f64) = (486.0, 512.0);
 
 /// The workgroups of a first submit: one that would be short even if every loop ran to its bound, or else that is hardly
 /// longer than a single workgroup's.
