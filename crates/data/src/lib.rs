@@ -6,6 +6,7 @@
 
 mod array;
 mod compare;
+mod contents;
 pub mod delta;
 mod lanes;
 pub mod matmul;

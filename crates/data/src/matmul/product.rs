@@ -1,9 +1,11 @@
 //! Packing the operands of a matrix product, and assembling its tiles.
 
+use std::borrow::Cow;
+
 use half::f16;
 use tabswarm_protocol::{MatmulTask, SwarmError, Tile};
 
-use crate::{ArrayData, delta::Malformed, merge::misfit, steps};
+use crate::{ArrayData, contents::Contents, delta::Malformed, merge::misfit, steps};
 
 /// Copies the panel `tile.columns` of the row-major `b` to its place in `panels`.
 pub fn pack_panel(task: &MatmulTask, b: &[u8], tile: &Tile, panels: &mut [u8]) {
@@ -51,14 +53,14 @@ pub fn widen(halves: &[u8], floats: &mut [u8]) {
 #[derive(Debug)]
 pub struct Product {
     task: MatmulTask,
-    contents: Vec<u8>,
+    contents: Contents,
 }
 
 impl Product {
     pub async fn new(task: MatmulTask, pause: &impl AsyncFn()) -> Result<Self, SwarmError> {
         let len_bytes = (u64::from(task.m) * u64::from(task.n)).saturating_mul(4);
         let what = format!("a product of {} x {}", task.m, task.n);
-        Ok(Self { task, contents: steps::zeroed(len_bytes, &what, pause).await? })
+        Ok(Self { task, contents: Contents::zeroed(len_bytes, &what, pause).await? })
     }
 
     pub fn merge(&mut self, tile: &Tile, result: &ArrayData) -> Result<(), Malformed> {
@@ -74,23 +76,23 @@ impl Product {
     /// Sets `row` of the product, in the columns of `tile`.
     pub fn set_row(&mut self, tile: &Tile, row: u64, values: &[u8]) {
         let start = (row * u64::from(self.task.n) + tile.columns.start) as usize * 4;
-        self.contents[start..start + values.len()].copy_from_slice(values);
+        self.contents.write(start, values);
     }
 
-    pub fn contents(&self) -> &[u8] {
-        &self.contents
+    pub fn contents(&self) -> Cow<'_, [u8]> {
+        self.contents.whole()
     }
 
-    pub fn finish(self) -> Vec<u8> {
-        self.contents
+    pub fn finish(mut self) -> Vec<u8> {
+        std::mem::take(self.contents.whole_mut())
     }
 
     /// Takes over earlier [`Product::contents`].
     pub async fn restore(&mut self, saved: &[u8], pause: &impl AsyncFn()) -> Result<(), SwarmError> {
-        if saved.len() != self.contents.len() {
+        if saved.len() != self.contents.len_bytes() {
             return Err(misfit());
         }
-        steps::copy(saved, &mut self.contents, pause).await;
+        steps::copy(saved, self.contents.whole_mut(), pause).await;
         Ok(())
     }
 }

@@ -154,8 +154,8 @@ impl Merger {
     pub fn read(&self, index: usize) -> Cow<'_, [u8]> {
         let output = &self.outputs.list[index];
         match &self.merged_outputs[index] {
-            Merged::Plain(plain, _) if output.plan.merges.is_none() => plain.read(),
-            Merged::Plain(plain, atomics) => atomics.lay_over(output, plain.read().into_owned()).into(),
+            Merged::Plain(plain, _) if output.plan.merges.is_none() => plain.contents.whole(),
+            Merged::Plain(plain, atomics) => atomics.lay_over(output, plain.contents.whole().into_owned()).into(),
             Merged::Winner(winners) => winners.read(output).into(),
             Merged::Reduction(reduction) => reduction.read(output).into(),
             Merged::Records(records) => records.read(output).into(),
@@ -165,11 +165,7 @@ impl Merger {
     /// A copy of some of its bytes.
     pub fn read_span(&self, index: usize, span: Range<usize>) -> Vec<u8> {
         match &self.merged_outputs[index] {
-            Merged::Plain(Plain { contents, .. }, _) if self.outputs.is_stored_plainly(index) => {
-                let mut bytes = contents[span.start.min(contents.len())..span.end.min(contents.len())].to_vec();
-                bytes.resize(span.len(), 0);
-                bytes
-            }
+            Merged::Plain(plain, _) if self.outputs.is_stored_plainly(index) => plain.contents.read(span).into_owned(),
             _ => self.read(index)[span].to_vec(),
         }
     }
@@ -188,7 +184,7 @@ impl Merger {
         let count = self.merged_outputs.len();
         let take = |index: usize| match &mut self.merged_outputs[index] {
             Merged::Plain(plain, atomics) => {
-                atomics.lay_over(&self.outputs.list[index], std::mem::take(plain.filled()))
+                atomics.lay_over(&self.outputs.list[index], std::mem::take(plain.contents.whole_mut()))
             }
             _ => self.read(index).into_owned(),
         };

@@ -1,6 +1,6 @@
 //! An output written by stores: one copy of its contents, and which accumulators wrote and read which words.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::collections::BTreeMap;
 
 use roaring::{MultiOps, RoaringBitmap};
 use serde::{Deserialize, Serialize};
@@ -12,20 +12,15 @@ use super::{
 };
 use crate::{
     Sizes,
+    contents::Contents,
     lanes::{is_float, number},
     outputs::{Output, Section},
     steps,
 };
 
-/// An output up to this size is not cleared beforehand, since most are written in order and from end to end. Clearing
-/// what is left of one then takes a single step.
-const MOST_UNCLEARED_BYTES: u64 = 64 << 20;
-
 #[derive(Debug)]
 pub(super) struct Plain {
-    /// As far as anything has been written. The rest are zeros.
-    pub contents: Vec<u8>,
-    pub len_bytes: usize,
+    pub contents: Contents,
     pub writers: WordsByAccumulator,
     /// Empty unless the output is watched.
     pub readers: WordsByAccumulator,
@@ -47,31 +42,10 @@ impl Plain {
             return Err(SwarmError::new(ErrorCode::LimitExceeded, message));
         }
         let contents = match &output.plan.initial {
-            Some(initial) => steps::joined(&[initial], &what, pause).await?,
-            None if output.spec.len_bytes <= MOST_UNCLEARED_BYTES => steps::with_room(output.spec.len_bytes, &what)?,
-            None => steps::zeroed(output.spec.len_bytes, &what, pause).await?,
+            Some(initial) => steps::joined(&[initial], &what, pause).await?.into(),
+            None => Contents::zeroed(output.spec.len_bytes, &what, pause).await?,
         };
-        let len_bytes = output.plan.initial.as_ref().map_or(output.spec.len_bytes as usize, |initial| initial.len());
-        Ok(Self { contents, len_bytes, writers: WordsByAccumulator::default(), readers: WordsByAccumulator::default() })
-    }
-
-    pub fn read(&self) -> Cow<'_, [u8]> {
-        if self.contents.len() == self.len_bytes {
-            Cow::Borrowed(&self.contents)
-        } else {
-            [&self.contents[..], &self.rest()].concat().into()
-        }
-    }
-
-    /// What follows `contents`.
-    pub fn rest(&self) -> Vec<u8> {
-        vec![0; self.len_bytes - self.contents.len()]
-    }
-
-    /// All the contents.
-    pub fn filled(&mut self) -> &mut Vec<u8> {
-        self.contents.resize(self.len_bytes, 0);
-        &mut self.contents
+        Ok(Self { contents, writers: WordsByAccumulator::default(), readers: WordsByAccumulator::default() })
     }
 
     /// Refuses a piece that, with one merged earlier, makes the result depend on their order. Gives the words that it wrote.
@@ -89,7 +63,7 @@ impl Plain {
             }
             let differs = |&word: &u32| {
                 let new = &run.bytes[(u64::from(word) - run.first_word) as usize * word_bytes..][..word_bytes];
-                *new != self.contents[word as usize * word_bytes..][..word_bytes]
+                *new != self.contents.written()[word as usize * word_bytes..][..word_bytes]
             };
             if let Some(word) = self.writers.all.range(narrow(run.span())).find(differs) {
                 let message = format!(
@@ -108,11 +82,7 @@ impl Plain {
 
     pub fn merge(&mut self, output: &Output, accumulator: Accumulator, section: &Section<'_>, written: RoaringBitmap) {
         for run in section.runs() {
-            let start = run.first_word as usize * output.word_bytes();
-            self.contents.resize(self.contents.len().max(start), 0);
-            let (over, beyond) = run.bytes.split_at(run.bytes.len().min(self.contents.len() - start));
-            self.contents[start..][..over.len()].copy_from_slice(over);
-            self.contents.extend_from_slice(beyond);
+            self.contents.write(run.first_word as usize * output.word_bytes(), run.bytes);
         }
         self.writers.add(accumulator, written);
         if output.is_watched {
@@ -127,8 +97,8 @@ impl Plain {
         while let Some(run) = freed.next_range() {
             let at = *run.start() as usize * word_bytes..(*run.end() as usize + 1) * word_bytes;
             match &output.plan.initial {
-                Some(initial) => self.contents[at.clone()].copy_from_slice(&initial[at]),
-                None => self.contents[at].fill(0),
+                Some(initial) => self.contents.write(at.start, &initial[at]),
+                None => self.contents.whole_mut()[at].fill(0),
             }
         }
     }
@@ -137,12 +107,12 @@ impl Plain {
     pub fn sizes(&self, output: &Output) -> Sizes {
         const STRETCHES: u64 = 32;
         const STRETCH_VALUES: usize = 32;
-        let (written, mut sizes) = (&self.writers.all, Sizes::default());
+        let (written, bytes, mut sizes) = (&self.writers.all, self.contents.written(), Sizes::default());
         let starts = (0..STRETCHES).filter_map(|nth| written.select((nth * written.len() / STRETCHES) as u32));
         for word in starts {
             let lanes = output.plan.lanes.starting_at(word as usize * output.word_bytes()).take(STRETCH_VALUES);
-            for lane in lanes.filter(|lane| is_float(lane.scalar) && lane.end() <= self.contents.len()) {
-                sizes.note(lane.field, number(lane.scalar, &self.contents[lane.offset..]));
+            for lane in lanes.filter(|lane| is_float(lane.scalar) && lane.end() <= bytes.len()) {
+                sizes.note(lane.field, number(lane.scalar, &bytes[lane.offset..]));
             }
         }
         sizes

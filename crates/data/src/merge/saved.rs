@@ -37,12 +37,9 @@ impl Merger {
             match merged {
                 Merged::Plain(plain, atomics) => {
                     let atomics = output.plan.merges.as_ref().map(|_| encoded(atomics));
-                    parts.push(encoded(&(if atomics.is_some() { MIXED } else { PLAIN }, plain.len_bytes)));
-                    parts.extend([
-                        Cow::Borrowed(&plain.contents[..]),
-                        plain.rest().into(),
-                        encoded(&(&plain.writers, &plain.readers)),
-                    ]);
+                    parts.push(encoded(&(if atomics.is_some() { MIXED } else { PLAIN }, plain.contents.len_bytes())));
+                    parts.extend(plain.contents.parts());
+                    parts.push(encoded(&(&plain.writers, &plain.readers)));
                     parts.extend(atomics);
                 }
                 Merged::Winner(winners) => parts.push(encoded(&(WINNER, winners))),
@@ -73,12 +70,12 @@ impl Merger {
             };
             match (saved, merged) {
                 (Saved::Mixed(contents, writers, readers, saved), Merged::Plain(plain, atomics))
-                    if contents.len() == plain.len_bytes
+                    if contents.len() == plain.contents.len_bytes()
                         && writers.fit(output)
                         && readers.fit(output)
                         && saved.fits(output) =>
                 {
-                    steps::copy(contents, plain.filled(), pause).await;
+                    steps::copy(contents, plain.contents.whole_mut(), pause).await;
                     (plain.writers, plain.readers, *atomics) = (writers, readers, saved);
                 }
                 (Saved::Winner(saved), Merged::Winner(winners)) if saved.fits(output) => {

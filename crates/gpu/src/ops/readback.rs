@@ -14,8 +14,8 @@ use crate::{
     stream::CommandStream,
 };
 
-/// A copy in steps must clear its room first. One of this much holds the thread for a few milliseconds.
-const MOST_AT_ONCE_BYTES: usize = 16 << 20;
+/// A copy in steps must clear its room first. One of this much holds the thread for some 10 ms.
+const MOST_AT_ONCE_BYTES: usize = 32 << 20;
 
 /// The bytes of each buffer once all that was submitted has run, in one round trip. The buffers stay as they are.
 pub(crate) async fn whole<const N: usize>(

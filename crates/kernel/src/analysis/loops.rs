@@ -12,9 +12,11 @@ use naga::{
 use tabswarm_protocol::{ErrorCode, SwarmError};
 
 use super::{
-    Counted, Expr, Ranges, blocks,
+    Counted, Expr, blocks,
     counted::{ForLoop, MAX_STEPPED_TRIPS},
-    functions, size_bytes,
+    functions,
+    ranges::Ranges,
+    size_bytes,
     uniformity::{Uniformity, is_barrier},
 };
 

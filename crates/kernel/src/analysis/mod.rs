@@ -24,7 +24,6 @@ pub(crate) use loops::{Bound, FUEL, LoopId, Loops, MAX_STEERING_TRIPS};
 pub(crate) use merges::Obstacle;
 pub(crate) use numerics::{LONG_ROUNDING, foldable, folded, numerics, texture_format};
 pub(crate) use place::{Place, places, pointee, stride_bytes, whole_number};
-pub(crate) use ranges::Ranges;
 pub(crate) use search::{Goal, Key, Search, search};
 pub(crate) use swaps::{SwapFault, swap_fault};
 pub(crate) use used::used_bytes;

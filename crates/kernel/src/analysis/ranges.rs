@@ -12,7 +12,7 @@ use super::{
 /// Expressions share operands, so a deeper look could take exponential time.
 const MAX_DEPTH: usize = 6;
 
-pub(crate) struct Ranges<'a> {
+pub(super) struct Ranges<'a> {
     pub module: &'a Module,
     pub function: &'a Function,
     pub info: &'a FunctionInfo,

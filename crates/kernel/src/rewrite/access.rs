@@ -30,8 +30,8 @@ pub(super) struct Place {
 enum Index {
     Constant(u32),
     /// A loop keeps it below the length of the buffer's runtime-sized array.
-    Counted(Expr),
-    Any(Expr),
+    Counted,
+    Any,
 }
 
 /// Declares the function that adds a 64-bit `amount` to the two words that stand for one atomic. Each wrap of the low
@@ -70,7 +70,7 @@ impl<'a> Printer<'a> {
                 self.step(
                     base,
                     format!("u32({})", self.value(index)?),
-                    if is_known { Index::Counted(index) } else { Index::Any(index) },
+                    if is_known { Index::Counted } else { Index::Any },
                 )
             }
             Expression::AccessIndex { base, index } => self.step(base, format!("{index}u"), Index::Constant(index)),
@@ -93,7 +93,7 @@ impl<'a> Printer<'a> {
                 let end = (index.clone(), len.map_or(format!("{span}.len"), |len| format!("{len}u")));
                 match len {
                     Some(_) if matches!(known, Index::Constant(_)) => {}
-                    None if matches!(known, Index::Counted(_)) && slot.share.is_none() => {}
+                    None if matches!(known, Index::Counted) && slot.share.is_none() => {}
                     Some(len) => place.guards.push(format!("({index} < {len}u)")),
                     None if slot.share.is_none() => place.guards.push(format!("({index} < {span}.len)")),
                     None => {
@@ -115,7 +115,7 @@ impl<'a> Printer<'a> {
                 }
             }
             (_, Index::Constant(_), _) => {}
-            (_, Index::Counted(value) | Index::Any(value), _) => index = self.clamped(value, base)?,
+            _ => index = self.clamped(index, base)?,
         }
         place.byte += &format!(" + {index} * {}u", stride_bytes(self.pointee(base)));
         place.reference += &format!("[{index}]");
@@ -123,15 +123,13 @@ impl<'a> Printer<'a> {
     }
 
     /// `index`, held within `base`, which is no buffer's array. Devices may do anything with one past the end.
-    pub fn clamped(&self, index: Expr, base: Expr) -> Printed<String> {
+    pub fn clamped(&self, index: String, base: Expr) -> Printed<String> {
         let len = match *self.pointee(base) {
             TypeInner::Array { size, .. } => self.context.array_len(size)?,
             TypeInner::Vector { size, .. } | TypeInner::Matrix { columns: size, .. } => Some(size as u32),
             TypeInner::ValuePointer { size, .. } => size.map(|size| size as u32),
             _ => None,
         };
-        // A needless `min` can keep a driver from unrolling a loop, and so from holding the array in registers.
-        let (len, index) = (len.filter(|&len| !self.is_below(index, len)), format!("u32({})", self.value(index)?));
         Ok(len.map_or(index.clone(), |len| format!("min({index}, {}u)", len - 1)))
     }
 

@@ -87,7 +87,7 @@ impl Printer<'_> {
             E::Relational { fun: RelationalFunction::Any, .. } => return call("any"),
             E::Select { condition, accept, reject } => format!("select({})", self.values([reject, accept, condition])?),
             E::Access { base, index } => {
-                format!("{}[{}]", self.value(base)?, self.clamped(index, base)?)
+                format!("{}[{}]", self.value(base)?, self.clamped(format!("u32({})", self.value(index)?), base)?)
             }
             E::AccessIndex { base, index } => match self.inner(base) {
                 TypeInner::Struct { .. } => format!("{}.m{index}", self.value(base)?),

@@ -6,7 +6,7 @@
 use naga::{Block, Expression, Statement};
 
 use super::{Printed, Printer};
-use crate::analysis::{Bound, Counted, Expr, FUEL, Ranges, blocks, root, walk};
+use crate::analysis::{Bound, Counted, Expr, FUEL, blocks, root, walk};
 
 /// The most expressions in a `continuing` block that is printed again before each `continue`.
 const MAX_REPEATED_EXPRESSIONS: usize = 16;
@@ -20,7 +20,6 @@ pub(super) enum Exit<'a> {
         /// What must run before a `continue`.
         continuing: &'a [Statement],
         counted: Option<Counted>,
-        constant_trips: Option<u32>,
     },
 }
 
@@ -30,7 +29,6 @@ struct Parts<'a> {
     continuing: &'a Block,
     break_if: Option<Expr>,
     counted: Option<Counted>,
-    constant_trips: Option<u32>,
     refund: String,
 }
 
@@ -82,13 +80,13 @@ impl<'a> Printer<'a> {
             }
         };
 
-        let (counted, constant_trips, copies) = match bound {
-            Bound::Prepaid { counted, copies, .. } => (counted, None, copies),
-            Bound::Constant { counted, trips } | Bound::Whole { counted, trips, .. } => (counted, Some(trips), 1),
-            Bound::Within(counted) => (Some(counted), None, 1),
-            _ => (None, None, 1),
+        let (counted, copies) = match bound {
+            Bound::Prepaid { counted, copies, .. } => (counted, copies),
+            Bound::Constant { counted, .. } | Bound::Whole { counted, .. } => (counted, 1),
+            Bound::Within(counted) => (Some(counted), 1),
+            _ => (None, 1),
         };
-        let parts = Parts { body, continuing, break_if, counted, constant_trips, refund };
+        let parts = Parts { body, continuing, break_if, counted, refund };
         // NVIDIA's compiler would keep two counters, which costs a short loop up to a sixth of its speed.
         if let Some(Counted { counter, .. }) = counted
             && let Expression::Load { pointer } = self.function.expressions[counter]
@@ -147,8 +145,8 @@ impl<'a> Printer<'a> {
 
     /// Says whether the body's end can be reached. A counted loop's limit stands in for its test.
     fn print_body(&mut self, parts: &Parts<'a>, continuing: &'a [Statement]) -> Printed<bool> {
-        let Parts { body, counted, constant_trips, .. } = *parts;
-        self.exits.push(Exit::Loop { refund: parts.refund.clone(), continuing, counted, constant_trips });
+        let Parts { body, counted, .. } = *parts;
+        self.exits.push(Exit::Loop { refund: parts.refund.clone(), continuing, counted });
         let (test, rest) = match counted {
             Some(Counted { test_position, .. }) => (&body[..test_position], &body[test_position + 1..]),
             None => (&[][..], &body[..]),
@@ -175,17 +173,6 @@ impl<'a> Printer<'a> {
             }
             _ => false,
         })
-    }
-
-    /// Whether `index` is sure to be one of the first `len` numbers.
-    pub fn is_below(&self, index: Expr, len: u32) -> bool {
-        let loops = self.exits.iter().filter_map(|exit| match *exit {
-            Exit::Loop { counted, constant_trips, .. } => counted.zip(constant_trips),
-            Exit::Switch => None,
-        });
-        let ranges =
-            Ranges { module: self.context.module, function: self.function, info: self.info, loops: loops.collect() };
-        ranges.of(index).is_some_and(|range| *range.start() >= 0 && *range.end() < len.into())
     }
 
     /// Works out the loop's test once, ahead of it, and gives a variable with the trips that the test allows.

@@ -100,6 +100,8 @@ fn long_constant_loops_make_the_trips_that_they_state() {
         ("for (var i = 0u; i < 90u; i++) { for (var j = 0u; j < i; j++) { x++; } }", 4005),
         ("for (var i = -2; i < 90; i++) { for (var j = i + 1; j <= 80; j++) { x++; } }", 3403),
         ("for (var i = 1u; i < min(big, 50u); i++) { x += i; }", 3),
+        ("for (var i = 0; i < 40; i++) { for (var j = 0; j < (i - 30) % 8; j++) { x++; } }", 29),
+        ("for (var i = 0u; i < 40u; i++) { for (var j = i / 2u; j < ((i - 30u) & 15u); j++) { x++; } }", 78),
         ("var i = 5; for (; i < 900; i++) { if i == 40 { break; } } x += u32(i);", 40),
         ("var i = big; for (; i < 2u * big; i++) { x++; } x += i;", 9),
         // Three of these could not be paid for in full.
@@ -110,32 +112,6 @@ fn long_constant_loops_make_the_trips_that_they_state() {
             assert_eq!(job(inner, 3, 2).run(&device, 2).await.unwrap(), [3 + trips; 2], "{inner}");
             let repeated = job(&format!("for (var n = 0u; n < big; n++) {{ {inner} }}"), 3, 2);
             assert_eq!(repeated.run(&device, 2).await.unwrap(), [3 + 3 * trips; 2], "{inner}");
-        }
-    });
-}
-
-#[test]
-fn an_index_is_held_inside_a_private_array_unless_it_is_sure_to_be() {
-    type Index = fn(i64) -> i64;
-    let indices: [(&str, Index); 9] = [
-        ("i", |i| i),
-        ("i % 8", |i| i % 8),
-        ("i % 9", |i| i % 9),
-        ("(i - 3) % 8", |i| (i - 3) % 8),
-        ("(i - 3) & 7", |i| (i - 3) & 7),
-        ("i >> 1u", |i| i >> 1),
-        ("u32(i - 3) / 2u", |i| i64::from((i - 3) as u32 / 2)),
-        ("min(i, 7) + i32(big)", |i| i.min(7) + 1),
-        ("before", |_| 99),
-    ];
-    with_device(async |device| {
-        for (index, value) in indices {
-            let body = format!(
-                "var w = array(1u, 2, 3, 4, 5, 6, 7, 8); var i = 99; let before = i;
-                for (i = 0; i < 16; i++) {{ x = 3u * x + w[{index}]; }}"
-            );
-            let expected = (0..16).fold(1u32, |x, i| x.wrapping_mul(3) + (value(i) as u32).min(7) + 1);
-            assert_eq!(job(&body, 1, 1).run(&device, 1).await.unwrap(), [expected], "{index}");
         }
     });
 }

@@ -159,11 +159,11 @@ impl Results for Tiles {
     fn drop_accumulator(&mut self, _: Accumulator) {}
 
     fn read(&self, _: usize) -> Cow<'_, [u8]> {
-        self.product.contents().into()
+        self.product.contents()
     }
 
     fn saved(&self) -> Vec<Cow<'_, [u8]>> {
-        vec![self.product.contents().into()]
+        vec![self.product.contents()]
     }
 
     fn restore<'a>(&'a mut self, saved: &'a [u8]) -> LocalBoxFuture<'a, Result<(), SwarmError>> {
