@@ -2,7 +2,7 @@
 /**
  * What a user waits for, from the call to the result, in one table. Arguments name the sections to run.
  *
- * BENCH_SECONDS is the length of a kernel's plain dispatch, and BENCH_SAMPLES how often everything runs. A software
+ * BENCH_SECONDS is the length of a kernel's plain dispatch, and BENCH_SAMPLES how often a short row runs. A software
  * adapter gets smaller products and fewer steps. BENCH_SHADERS names a folder of further kernels.
  */
 
@@ -23,7 +23,9 @@ import { timeLongPath } from "./waits/links.mjs";
 /** @typedef {import("./swarm/tab.mjs").Tab<typeof import("./waits/page.js")>} Tab */
 
 const KERNEL_MS = Number(process.env.BENCH_SECONDS ?? 1) * 1000;
-const SAMPLES = Number(process.env.BENCH_SAMPLES ?? 3);
+const SAMPLES = Number(process.env.BENCH_SAMPLES ?? 5);
+/** For the kernels and the links, which take seconds each. */
+const LONG_SAMPLES = Math.ceil(SAMPLES / 5);
 const LIBRARIES = { tfjs: "TensorFlow.js", jax: "jax-js", onnx: "ONNX Runtime Web" };
 
 /** @type {string[][]} */
@@ -51,14 +53,19 @@ const SECTIONS = {
     await hub.addKernels(given);
     for (const [index, { name, isFloat }] of (await tab.addKernels(given)).entries()) {
       const work = await tab.sizeKernel(index, KERNEL_MS);
-      /** @type {(on: Tab, options: Parameters<Tab["kernel"]>[2], part?: number) => Promise<Awaited<ReturnType<Tab["kernel"]>>[]>} */
-      const time = (on, options, part = 1) =>
-        sample((isWarmUp) => on.kernel(index, (work * part) / (isWarmUp ? 32 : 1), options));
-      const unchecked = await time(tab, { verify: "none" });
+      /** @type {(on: Tab, ways: Parameters<Tab["kernel"]>[2], part?: number) => Promise<(Times & { busy: number })[][]>} */
+      const time = async (on, ways, part = 1) => {
+        const run = (/** @type {boolean} */ isWarmUp) => on.kernel(index, (work * part) / (isWarmUp ? 32 : 1), ways);
+        const samples = await sample(run, LONG_SAMPLES);
+        return ways.map((_, way) => samples.flatMap((times) => times[way] ?? []));
+      };
+      const [unchecked = []] = await time(tab, [{ verify: "none" }]);
+      // The first of these pays for sending the inputs.
+      const [checked = [], shared = []] = await time(hub, [{}, { verify: "none" }]);
+      const [exact] = isFloat ? await time(tab, [{ verify: "none", deterministic: true }], 1 / 8) : [];
       alone.push(1 / ratio(unchecked));
-      confirmed.push(ratio(await time(hub, { verify: "none" })) / ratio(await time(hub, {})));
-      if (isFloat)
-        portable.push(ratio(await time(tab, { verify: "none", deterministic: true }, 1 / 8)) / ratio(unchecked));
+      confirmed.push(ratio(shared) / ratio(checked));
+      if (exact) portable.push(ratio(exact) / ratio(unchecked));
       const latest = [alone, confirmed, isFloat ? portable : []].map((all) => all.slice(-1).map(figure).join());
       const [plain, busy] = [unchecked.map(({ plain }) => plain), unchecked.map(({ busy }) => busy)];
       row(name, withSpread(plain), withSpread(busy), ...latest);
@@ -66,9 +73,10 @@ const SECTIONS = {
     for (const other of [hub, ...lenders]) await other.close();
     /** @type {(all: number[]) => string} */
     const speeds = (all) => `${figure(median(all))} of its speed, and ${figure(Math.min(...all))} at worst`;
+    const reaching = `; ${alone.filter((speed) => speed >= 0.95).length} reach the target`;
     const mean = portable.reduce((product, each) => product * each) ** (1 / portable.length);
     rows.push(
-      [`${alone.length} kernels, unchecked`, "", "a plain dispatch", speeds(alone), "0.95 at worst"],
+      [`${alone.length} kernels, unchecked`, "", "a plain dispatch", speeds(alone) + reaching, "0.95 for each"],
       ["The same on 4 tabs, confirmed", "", "unchecked", speeds(confirmed), "0.47"],
       [`The ${portable.length} float ones, portable`, "", "as written", `${figure(mean)} times as long`, "2.5"],
     );
@@ -103,6 +111,7 @@ const SECTIONS = {
       "1.2",
     );
     note("The same as jobs on kept arrays", await profiled(tab, () => tab.stencil(1024, 100, true)), "5");
+    note("2,000 steps on 32 x 32, as a program", await profiled(tab, () => tab.stencil(32, 2000, false)), "");
     note(
       `${sweeps} sweeps of 4,096 Ising lattices, unchecked`,
       await profiled(tab, () => tab.ising(4096, sweeps)),
@@ -121,7 +130,7 @@ const SECTIONS = {
 
   async links() {
     for (const lossPercent of [0, 1]) {
-      const rates = await timeLongPath({ lossPercent, mebibytes: lossPercent ? 8 : 32, rounds: SAMPLES });
+      const rates = await timeLongPath({ lossPercent, mebibytes: lossPercent ? 8 : 32, rounds: LONG_SAMPLES });
       const [bare, relay, tab, native] = [rates.bare, rates.relay, rates.tab, rates.native].map(
         (all) => `${withSpread(all)} MB/s`,
       );
@@ -163,10 +172,10 @@ function readKernels(folder) {
  * @template T
  * @param {(isWarmUp: boolean) => Promise<T>} work
  */
-async function sample(work) {
+async function sample(work, count = SAMPLES) {
   await work(true);
   const samples = [];
-  while (samples.length < SAMPLES) samples.push(await work(false));
+  while (samples.length < count) samples.push(await work(false));
   return samples;
 }
 
@@ -198,23 +207,28 @@ const site = mkdtempSync(path.join(os.tmpdir(), "tabswarm-bench-"));
 cpSync(inRoot("dist"), site, { recursive: true });
 const server = await startServer({ args: ["--port", "0", "--site", site] });
 const browser = await launchBrowser({ canHide: true });
-let isSoftware = true;
+let [isSoftware, adapter] = [true, ""];
+/** @type {number[]} */
+const longestTasksMs = [];
 try {
-  let [adapter, longestMs] = ["", 0];
   for (const name of chosen) {
     const tab = await openTab();
     await tab.coordinate({});
     [isSoftware, adapter] = [await tab.isSoftware(), await tab.adapter()];
     await SECTIONS[name]?.(tab);
-    longestMs = Math.max(longestMs, await tab.longestTask());
+    longestTasksMs.push(...(await tab.longestTasks()));
     await tab.close();
   }
-  rows.push(["The longest task of the page's thread", longestMs ? `${longestMs} ms` : "under 50 ms", "", "", "50 ms"]);
+} finally {
+  if (longestTasksMs.length > 0) {
+    const long = longestTasksMs.filter(Boolean);
+    const count = `${long.length} of ${longestTasksMs.length} jobs had one over 50 ms`;
+    rows.push(["The page's longest task", long.length ? `${Math.max(...long)} ms` : "under 50 ms", "", count, "50 ms"]);
+  }
   const machine = `${os.availableParallelism()} cores of ${os.cpus()[0]?.model}`;
   const title = `${adapter}${isSoftware ? ", a software adapter" : ""}, Chromium ${browser.browser.version()}, ${machine}`;
   const row = table(title, ["What", "tabswarm", "Beside", "Ratio", "Target"]);
   for (const cells of rows) row(...cells);
-} finally {
   await browser.close();
   await server.stop();
   rmSync(site, { recursive: true });

@@ -15,7 +15,7 @@ export async function timed<T>(work: () => Promise<T>): Promise<[number, T]> {
   return [performance.now() - start, result];
 }
 
-function check(found: Numbers, bytes: ArrayBuffer, tolerance: number): void {
+export function check(found: Numbers, bytes: ArrayBuffer, tolerance: number): void {
   const expected = found instanceof Float32Array ? new Float32Array(bytes) : new Uint32Array(bytes);
   const at = expected.findIndex(
     (value, at) => !(Math.abs(value - Number(found[at])) <= tolerance * Math.max(1, Math.abs(value))),
@@ -23,16 +23,17 @@ function check(found: Numbers, bytes: ArrayBuffer, tolerance: number): void {
   if (at >= 0) throw new Error(`value ${at} is ${found[at]}, and ${expected[at]} in bare WebGPU`);
 }
 
-/** The longest task of the page's thread in the work that was `watched`. The browser reports only those over 50 ms. */
-let longestMs = 0;
+const longestTasksMs: number[] = [];
 
-export async function longestTask(): Promise<number> {
-  return longestMs;
+/** The longest task of the page's thread in each work that was `watched`, or 0 if none took over 50 ms. */
+export async function longestTasks(): Promise<number[]> {
+  return longestTasksMs;
 }
 
 /** Times `work`, in tasks that it shares with nothing else. */
 export async function watched<T>(work: () => Promise<T>): Promise<[number, T]> {
   const nextTask = () => new Promise((resolve) => setTimeout(resolve));
+  let longestMs = 0;
   const note = (tasks: PerformanceEntry[]) => {
     longestMs = Math.max(longestMs, ...tasks.map((task) => (task.startTime >= start - 1 ? task.duration : 0)));
   };
@@ -43,6 +44,7 @@ export async function watched<T>(work: () => Promise<T>): Promise<[number, T]> {
   await nextTask();
   note(observer.takeRecords());
   observer.disconnect();
+  longestTasksMs.push(longestMs);
   return outcome;
 }
 

@@ -2,7 +2,7 @@
 
 import { type Binding, output, type RunOptions } from "tabswarm";
 import { randomWords, swarm } from "../swarm/page.js";
-import { both, randomFloats, type Times, timed } from "./both.js";
+import { check, randomFloats, type Times, timed } from "./both.js";
 import { BINS, KERNELS, TABLE_WORDS } from "./kernels.js";
 import { type Plain, runPlainly } from "./plain.js";
 
@@ -72,20 +72,21 @@ export async function sizeKernel(index: number, ms: number): Promise<number> {
   return (work * ms) / (await time(work));
 }
 
-/** Also gives the time that the job's pieces kept GPUs busy. */
+/** Runs it plainly once, and then as a job with each of `ways`. `busy` is how long that kept GPUs busy. */
 export async function kernel(
   index: number,
   work: number,
-  options: Partial<RunOptions>,
-): Promise<Times & { busy: number }> {
+  ways: Partial<RunOptions>[],
+): Promise<(Times & { busy: number })[]> {
   const { make, isFloat } = kernels[index] as Kernel;
   const { plainly, bindings } = make(work);
-  let busy = 0;
-  const run = async () => {
-    const workgroups = plainly.dispatches[0]?.workgroups ?? 1;
-    const { outputs, report } = await swarm.run({ ...options, wgsl: plainly.wgsl, workgroups, bindings }).result;
-    busy = report.peers.reduce((sum, { busyMs }) => sum + busyMs, 0);
-    return Object.values(outputs)[0] as Float32Array | Uint32Array;
-  };
-  return { ...(await both(plainly, run, isFloat ? 0.02 : 0)), busy };
+  const job = { wgsl: plainly.wgsl, workgroups: plainly.dispatches[0]?.workgroups ?? 1, bindings };
+  const [plain, expected] = await timed(() => runPlainly(plainly));
+  const times = [];
+  for (const options of ways) {
+    const [ours, { outputs, report }] = await timed(() => swarm.run({ ...options, ...job }).result);
+    check(Object.values(outputs)[0] as Float32Array | Uint32Array, expected, isFloat ? 0.02 : 0);
+    times.push({ ours, plain, busy: report.peers.reduce((sum, { busyMs }) => sum + busyMs, 0) });
+  }
+  return times;
 }

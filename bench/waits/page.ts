@@ -5,7 +5,7 @@ import { checkProduct, randomWords, swarm } from "../swarm/page.js";
 import { both, randomFloats, type Times, watched } from "./both.js";
 
 export * from "../swarm/page.js";
-export { longestTask } from "./both.js";
+export { longestTasks } from "./both.js";
 export * from "./page-kernels.js";
 
 export function squareRoots(side: number): Promise<Times> {
