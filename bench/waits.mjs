@@ -215,7 +215,9 @@ try {
     const tab = await openTab();
     await tab.coordinate({});
     [isSoftware, adapter] = [await tab.isSoftware(), await tab.adapter()];
+    const before = rows.length;
     await SECTIONS[name]?.(tab);
+    for (const cells of rows.slice(before)) console.error(cells.filter(Boolean).join("; "));
     longestTasksMs.push(...(await tab.longestTasks()));
     await tab.close();
   }

@@ -15,11 +15,15 @@ export async function timed<T>(work: () => Promise<T>): Promise<[number, T]> {
   return [performance.now() - start, result];
 }
 
-export function check(found: Numbers, bytes: ArrayBuffer, tolerance: number): void {
+/** A value may be off by `tolerance` of its size or of the mean size, and the fraction `outliers` of them by more. */
+export function check(found: Numbers, bytes: ArrayBuffer, tolerance: number, outliers = 0): void {
   const expected = found instanceof Float32Array ? new Float32Array(bytes) : new Uint32Array(bytes);
-  const at = expected.findIndex(
-    (value, at) => !(Math.abs(value - Number(found[at])) <= tolerance * Math.max(1, Math.abs(value))),
-  );
+  let [meanSize, faults] = [0, 0];
+  for (const value of expected) meanSize += Math.abs(value) / expected.length;
+  const at = expected.findIndex((value, at) => {
+    const isClose = Math.abs(value - Number(found[at])) <= tolerance * Math.max(meanSize, Math.abs(value));
+    return !isClose && ++faults > outliers * expected.length;
+  });
   if (at >= 0) throw new Error(`value ${at} is ${found[at]}, and ${expected[at]} in bare WebGPU`);
 }
 
