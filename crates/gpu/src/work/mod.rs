@@ -14,6 +14,7 @@ use bytes::Bytes;
 use executor::Executor;
 pub(crate) use executor::PieceRequest;
 pub use rewritten::most_flops;
+use tabswarm_platform::yield_if_due;
 use tabswarm_protocol::{PieceError, Work};
 
 use crate::{memory::Buffer, stream::CommandStream};
@@ -34,6 +35,8 @@ async fn run_as<'a, E: Executor<'a>>(
     piece: &'a PieceRequest<'a>,
     task: &'a E::Task,
 ) -> Outcome {
+    // Rewriting a shader cannot be cut, so it does not follow other long work.
+    yield_if_due().await;
     let executor = E::prepare(stream, piece, task).await?;
     let buffers = executor.upload(stream).await?;
     executor.dispatch(stream, &buffers).await?;

@@ -92,7 +92,10 @@ fn open_line(store: Option<Arc<dyn Store>>, inbox: Inbox) -> Line {
 async fn admit(entry: Entry, store: Option<Arc<dyn Store>>) -> Result<Admitted, SwarmError> {
     let Entry { request, stored, checkpoint } = entry;
     let has_stored_inputs = !stored.arrays.is_empty();
+    // Neither the call's copies nor the parsing of a shader can be cut, so each gets a turn of its own.
+    yield_if_due().await;
     let mut prepared = request.prepare(stored).await?;
+    yield_if_due().await;
     prepared.plan.has_stored_inputs = has_stored_inputs;
 
     let Some(name) = checkpoint else { return Ok(Admitted { prepared, checkpoint: None }) };
