@@ -94,7 +94,10 @@ rigTest("a slow receiver gets everything, with bounded buffers and its heartbeat
       globalThis.mostBuffered = Math.max(globalThis.mostBuffered, this.bufferedAmount);
     };
   });
-  for (const bytes of isSoak ? [100e6, 100e6, 100e6] : [30e6]) {
+  // A link may move its bulk to the relay, which is not slowed, so one transfer can end between two heartbeats.
+  const [bytes, fewestRounds] = isSoak ? [100e6, 3] : [30e6, 1];
+  const lacksBeats = () => volunteer.evaluate(() => beatsMs.length < 3);
+  for (let round = 0; round < fewestRounds || (round < 30 && (await lacksBeats())); round++) {
     await assertEchoes(coordinator, volunteer.peerId, bytes, { isOneWay: true });
   }
   const mostBuffered = await coordinator.evaluate(() => mostBuffered);
