@@ -100,6 +100,11 @@ impl Summary<'_> {
         let risk = format!("so up to {} of the result may be wrong", percent(max_wrong_fraction));
         match self.verdict(total) {
             _ if total.pieces == 0 => "No piece had been checked yet.".into(),
+            _ if self.plan.is_proved() && untrusted < total.pieces => format!(
+                "Trusted devices ran {} of the {} pieces, and any others were checked here, within rounding.",
+                total.pieces - untrusted,
+                total.pieces
+            ),
             _ if self.plan.is_proved() => "All of the result was checked here, within rounding.".into(),
             Verdict::Unverified if waived == 0 => {
                 "Nothing was run a second time, because checking was turned off.".into()

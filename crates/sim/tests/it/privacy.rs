@@ -44,3 +44,11 @@ fn nobody_is_judged_by_a_private_result_that_they_raced_for() {
     }
     assert!(races > 0);
 }
+
+#[test]
+fn a_report_calls_a_product_checked_only_where_volunteers_made_it() {
+    let summary = |mut world: World| world.run_job(JobModel::matmul(2048)).report().verification.summary.clone();
+    let (own, lent) = (summary(build(Some(honest()), true, [])), summary(swarm([honest()])));
+    assert!(own.starts_with("Trusted devices ran 1 of the 1 pieces"), "{own}");
+    assert_eq!(lent, "All of the result was checked here, within rounding.");
+}
