@@ -14,6 +14,9 @@ use crate::{
     stream::CommandStream,
 };
 
+/// A typical core, of 128 lanes at 1.9 GHz. A device's speed tells about how many it has.
+pub(crate) const CORE_FLOPS: f64 = 486e9;
+
 /// 64 invocations make 64 rounds of 128 multiply-adds, in independent chains that a compiler cannot fold.
 const WGSL: &str = include_str!("probe.wgsl");
 const FLOPS_PER_WORKGROUP: f64 = 64.0 * 64.0 * 128.0 * 2.0;

@@ -423,12 +423,18 @@ impl Job {
 
     /// Lets go of a piece that has been taken out of the map.
     pub(super) fn close_piece(&mut self, cx: &mut Context, mut piece: Piece, outcome: PieceOutcome) {
-        // An audit that was called off is still owed.
-        if let Some(peer) = piece.audit_of.filter(|_| outcome != PieceOutcome::Accepted) {
+        if outcome != PieceOutcome::Accepted {
+            self.call_off_audit(&mut piece);
+        }
+        self.end_attempts(cx, &mut piece, outcome, |_| true);
+    }
+
+    /// An audit that was called off is still owed.
+    pub(super) fn call_off_audit(&mut self, piece: &mut Piece) {
+        if let Some(peer) = piece.audit_of.take() {
             let share = self.crew.share_mut(peer);
             share.audited_units = share.audited_units.saturating_sub(len(&piece.units));
         }
-        self.end_attempts(cx, &mut piece, outcome, |_| true);
     }
 }
 

@@ -11,7 +11,7 @@ use super::{
     Job,
     piece::{Piece, Scrutiny},
 };
-use crate::{Action, Check, Finding, JobPlan, PieceKind, PieceOutcome, context::Context, peer::Peer, ranges::len};
+use crate::{Action, Check, Finding, JobPlan, PieceKind, PieceOutcome, context::Context, peer::Peer};
 
 /// How a job's inputs are known.
 #[derive(Debug)]
@@ -81,10 +81,7 @@ impl Job {
         if is_taken {
             return false;
         }
-        if let Some(peer) = piece.audit_of.take() {
-            let share = self.crew.share_mut(peer);
-            share.audited_units = share.audited_units.saturating_sub(len(&piece.units));
-        }
+        self.call_off_audit(piece);
         (piece.draw, piece.scrutiny) = (None, Scrutiny::None);
         true
     }

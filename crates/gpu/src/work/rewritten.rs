@@ -11,6 +11,7 @@ use crate::{
     gpu::Gpu,
     memory::Buffer,
     pipeline::{Pipeline, PipelineSource},
+    probe::CORE_FLOPS,
     scope::scoped,
     sizer::TARGET,
     stream::CommandStream,
@@ -28,17 +29,16 @@ const FLOPS_PER_INSTRUCTION: f64 = 32.0;
 /// About the most that portable arithmetic, or an inspection, multiplies those by.
 const MANNER_SLOWDOWN: f64 = 16.0;
 
-/// A typical core's GFLOP/s, and the invocations that it runs in about the time of one, as they wait in turn.
-const CORE: (f64, f64) = (486.0, 512.0);
+/// A core runs this many in about the time of one, as they wait in turn.
+const CORE_INVOCATIONS: f64 = 512.0;
 
 /// The workgroups of a first submit: one that would be short even if every loop ran to its bound, or else that is hardly
 /// longer than a single workgroup's.
 pub(super) fn first_units(gpu: &Gpu, grid: &Grid, most_instructions: u64, is_slowed: bool) -> u64 {
     let invocations: f64 = grid.workgroup_size.into_iter().map(f64::from).product();
     let short = gpu.gflops.get() * 1e9 * TARGET.as_secs_f64() / most_flops(invocations, most_instructions, is_slowed);
-    let (core_gflops, core_invocations) = CORE;
-    let cores = if gpu.adapter.is_software { 0.0 } else { gpu.gflops.get() / core_gflops };
-    short.max(cores * (core_invocations / invocations.max(32.0)).max(1.0)) as u64
+    let cores = if gpu.adapter.is_software { 0.0 } else { gpu.gflops.get() * 1e9 / CORE_FLOPS };
+    short.max(cores * (CORE_INVOCATIONS / invocations.max(32.0)).max(1.0)) as u64
 }
 
 /// The most that a workgroup can cost, in the operations that a device's speed is given in.

@@ -2,7 +2,7 @@
 
 use tabswarm_protocol::DeviceInfo;
 
-use crate::{gpu::Gpu, sizer::TARGET};
+use crate::{gpu::Gpu, probe::CORE_FLOPS, sizer::TARGET};
 
 /// No workgroup walks further along k, so that a long product can be cut into short submits.
 const LONGEST_SLICE_K: u32 = 8192;
@@ -196,8 +196,6 @@ impl Plan {
 
     /// A guess from the device's multiply-add rate alone, taking it for a typical GPU of that speed.
     fn modelled_seconds(&self, efficiency: f64, gflops: f64) -> f64 {
-        /// A core of 128 lanes at 1.9 GHz.
-        const CORE_FLOPS: f64 = 486e9;
         const FLOPS_PER_BYTE: f64 = 20.0;
         /// Starting and storing a tile costs about as much as this length of k.
         const OVERHEAD_K: f64 = 48.0;
