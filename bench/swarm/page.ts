@@ -95,8 +95,7 @@ export function checkProduct(a: Float32Array, b: Float32Array, product: Float32A
     let sum = 0;
     for (let i = 0; i < side; i++) sum += (a[row * side + i] ?? NaN) * (b[i * side + column] ?? NaN);
     const error = Math.abs((product[row * side + column] ?? NaN) - sum);
-    if (!(error < 1e-6 * side * Math.max(1, Math.abs(sum) / 100)))
-      throw new Error(`element ${row}, ${column} of the product is off by ${error}`);
+    if (!(error < 1e-6 * side)) throw new Error(`element ${row}, ${column} of the product is off by ${error}`);
   }
 }
 

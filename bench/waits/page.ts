@@ -36,7 +36,8 @@ export function picture(side: number): Promise<Times> {
 
 /** Only tabswarm's time, since the libraries beside it have tabs of their own. */
 export async function product(side: number): Promise<number> {
-  const [a, b] = [randomFloats(side * side), randomFloats(side * side)];
+  const signed = () => randomFloats(side * side).map((value) => 2 * value - 1);
+  const [a, b] = [signed(), signed()];
   const shape: [number, number] = [side, side];
   const [ms, { outputs }] = await watched(() => swarm.matmul({ data: a, shape }, { data: b, shape }).result);
   checkProduct(a, b, outputs.product, side);
