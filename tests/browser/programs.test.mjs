@@ -236,6 +236,21 @@ rigTest(
   },
 );
 
+rigTest("a step may have twelve uniform buffers, on every kind of peer", { needs: [lavapipeDriver] }, async (rig) => {
+  const { coordinator, peers } = await unlikeSwarm(rig);
+  const run = async ({ id }) => {
+    const names = Array.from({ length: 12 }, (_, n) => `u${n}`);
+    const wgsl = `
+      ${names.map((name, n) => `@group(0) @binding(${n}) var<uniform> ${name}: u32;`).join("\n")}
+      @group(0) @binding(12) var<storage, read_write> out: array<u32>;
+      @compute @workgroup_size(1) fn main() { ${names.map((name) => `if ${name} > 2u { out[0] += ${name}; }`).join(" ")} }`;
+    const bindings = { ...Object.fromEntries(names.map((name, n) => [name, n])), out: tabswarm.output(1) };
+    const job = swarm.map({ wgsl, instances: 2, bindings, steps: [{ items: 1 }], peers: [id], verify: "none" });
+    return [...(await job.result).outputs.out];
+  };
+  for (const peer of peers) assert.deepEqual(await coordinator.evaluate(run, peer), [63, 63], peer.name);
+});
+
 rigTest("`matmul` takes transposes, and keeps its product", async (rig) => {
   const { coordinator } = await swarmOf(rig, { a: [] });
   const products = await coordinator.evaluate(async () => {

@@ -25,16 +25,25 @@ export function withDrivers(...manifests) {
   return { VK_DRIVER_FILES: manifests.join(":"), VK_ICD_FILENAMES: manifests.join(":") };
 }
 
+const CRASHES = ["SIGABRT", "SIGBUS", "SIGILL", "SIGSEGV"];
+
 /** Starts `tabswarm`. `event(name)` waits for the first of its JSON events that has that name. */
 export function startProgram(rig, args, env, prefix = []) {
   const [program, ...words] = [...prefix, binary("tabswarm"), ...args, "--json"];
   const child = spawn(program, words, {
     env: { ...process.env, XDG_STATE_HOME: rig.folder(), ...env },
-    stdio: ["ignore", "pipe", "ignore"],
+    stdio: ["ignore", "pipe", "pipe"],
+  });
+  createInterface(child.stderr).on("line", (line) => rig.note(args[0], line));
+  child.on("exit", (_, signal) => {
+    if (CRASHES.includes(signal)) rig.errors.push(`tabswarm ${args[0]} crashed with ${signal}`);
   });
   rig.defer(() => child.kill("SIGKILL"));
   const events = [];
-  createInterface(child.stdout).on("line", (line) => events.push(JSON.parse(line)));
+  createInterface(child.stdout).on("line", (line) => {
+    rig.note(args[0], line);
+    events.push(JSON.parse(line));
+  });
   const event = (name) =>
     until(() => {
       assert.ifError(events.find(({ event }) => event === "error")?.message);

@@ -15,7 +15,7 @@ const STEP_TIMEOUT_MS = 120_000;
 const LOG_LINES_SHOWN = 60;
 
 export class Rig {
-  /** Uncaught errors, panics and crashes in any tab. Closing fails unless the test has emptied it. */
+  /** Uncaught errors, panics and crashes in any tab or program. Closing fails unless the test has emptied it. */
   errors = [];
   #log = [];
   #cleanups = [];
@@ -41,7 +41,7 @@ export class Rig {
       args: ["--port", `${port}`, "--site", inRoot("dist"), ...args],
       prefix,
       env,
-      onLine: (line) => this.#note("server", line),
+      onLine: (line) => this.note("server", line),
     });
     this.defer(async () => (await starting).stop("SIGKILL"));
     this.#server ??= starting;
@@ -75,7 +75,7 @@ export class Rig {
     page.on("pageerror", (error) => this.errors.push(`${label}: ${error.stack || error}`));
     page.on("crash", () => this.errors.push(`${label} crashed`));
     page.on("console", (message) => {
-      this.#note(label, message.text());
+      this.note(label, message.text());
       if (message.text().includes("panicked at")) this.errors.push(`${label}: ${message.text()}`);
     });
     for (const script of [init].flat()) await page.addInitScript(script);
@@ -137,7 +137,8 @@ export class Rig {
     assert.ok(errors.length === 0, errors.join("\n"));
   }
 
-  #note(source, line) {
+  /** Adds a line to what a failed test shows. */
+  note(source, line) {
     this.#log.push(`[${source}] ${line}`);
     if (process.env.TABSWARM_VERBOSE) console.error(this.#log.at(-1));
   }

@@ -110,7 +110,8 @@ impl Gpu {
                 storage_binding_bytes: limits.max_storage_buffer_binding_size.min(limits.max_buffer_size),
                 uniform_binding_bytes: limits.max_uniform_buffer_binding_size,
                 storage_buffers: limits.max_storage_buffers_per_shader_stage,
-                uniform_buffers: limits.max_uniform_buffers_per_shader_stage,
+                // Those that the device has no room for are bound as storage.
+                uniform_buffers: Limits::WEBGPU_DEFAULT.uniform_buffers,
                 sampled_textures: limits.max_sampled_textures_per_shader_stage,
                 storage_textures: limits.max_storage_textures_per_shader_stage,
                 texture_side: limits.max_texture_dimension_2d,

@@ -74,6 +74,11 @@ impl Rewritten {
         }
     }
 
+    /// For a device that binds only `most` uniform buffers. The others become storage buffers.
+    pub fn fit_uniforms(&mut self, most: u32) {
+        self.layout.fit_uniforms(most);
+    }
+
     /// The rewritten shader.
     ///
     /// It does not depend on the grid or on any size, so jobs that differ only in those share a pipeline.
@@ -88,7 +93,7 @@ impl Rewritten {
         Ok(wgsl)
     }
 
-    /// An inspection may need more than the task does.
+    /// An inspection, or a device with few uniform buffers, may need more than the task does.
     pub fn needs(&self, shader: &ShaderTask) -> Needs {
         self.layout.needs(&self.kernel, shader)
     }

@@ -16,6 +16,11 @@ use crate::{
 /// A wait holds a lock that destroying a buffer needs, so it is made in short steps.
 const WAIT_STEP: Duration = Duration::from_millis(2);
 
+/// The vendor of lavapipe. Mesa's drivers for cards give the card's.
+const MESA: u32 = 0x10005;
+/// In Mesa 22.3, compiling a shader that branches on a later one writes past a table and corrupts the process's heap.
+const LAVAPIPE_UNIFORM_BUFFERS: u32 = 3;
+
 #[derive(Debug, Clone)]
 pub(crate) struct Handle(wgpu::Adapter);
 
@@ -63,7 +68,11 @@ pub(crate) async fn request_device(
 ) -> Result<(wgpu::Device, wgpu::Queue), wgpu::RequestDeviceError> {
     // By default the allocator takes 128 MB at a time, which no memory limit would cover.
     let memory_hints = wgpu::MemoryHints::Manual { suballocated_device_memory_block_size: 8 << 20..16 << 20 };
-    adapter.request_device(&wgpu::DeviceDescriptor { memory_hints, ..descriptor.clone() }).await
+    let mut descriptor = wgpu::DeviceDescriptor { memory_hints, ..descriptor.clone() };
+    if adapter.get_info().vendor == MESA {
+        descriptor.required_limits.max_uniform_buffers_per_shader_stage = LAVAPIPE_UNIFORM_BUFFERS;
+    }
+    adapter.request_device(&descriptor).await
 }
 
 /// Compiles on a thread of its own, since a driver can take seconds.
@@ -186,7 +195,7 @@ fn vendor_name(info: &wgpu::AdapterInfo) -> String {
         _ if info.name.starts_with("Apple") => "apple",
         0x1002 | 0x1022 => "amd",
         0x1010 => "img-tec",
-        0x10005 => "mesa",
+        MESA => "mesa",
         0x106b => "apple",
         0x10de => "nvidia",
         0x13b5 => "arm",

@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::{rc::Rc, time::Duration};
 
 use bytes::Bytes;
 use futures::{future::join_all, join, stream};
@@ -6,8 +6,8 @@ use tabswarm_data::ArrayData;
 use tabswarm_platform::{block_on, now, sleep};
 use tabswarm_protocol::{ErrorCode, Manner, PieceError};
 
-use super::{ledger_count, matmul::Product, with_device, with_gpu};
-use crate::{Cancel, Device, DeviceOptions, adapters};
+use super::{ledger_count, matmul::Product, open_in_full, with_device, with_gpu};
+use crate::{Cancel, Device, DeviceOptions, adapters, pipeline::PipelineSource};
 
 /// Zeros under the id of `array`, so a piece that is given them is right only if the device has the array already.
 fn decoy_of(array: &ArrayData) -> ArrayData {
@@ -40,6 +40,20 @@ fn a_listed_adapter_opens_twice_with_its_own_limits_and_the_budget_asked_for() {
         let product = Product::new(20, 20, 20, 0);
         join!(product.assert_right(&large, 0..1), product.assert_right(&small, 0..1));
         assert_eq!(refusal(Product::new(128, 4, 256, 0).run(&small, 0..1).await), ErrorCode::LimitExceeded);
+    });
+}
+
+#[test]
+fn lavapipe_is_never_given_a_fourth_uniform_buffer_to_compile() {
+    block_on(async {
+        let gpu = open_in_full().await;
+        let source = |count| {
+            let wgsl = "@compute @workgroup_size(1) fn main() {}".into();
+            Rc::new(PipelineSource::of_buffers(wgsl, &vec![wgpu::BufferBindingType::Uniform; count]))
+        };
+        assert!(gpu.compiler.pipeline(&source(3)).await.is_ok());
+        assert_eq!(gpu.compiler.pipeline(&source(4)).await.is_err(), gpu.adapter.name.contains("llvmpipe"));
+        assert_eq!(gpu.info().limits.uniform_buffers, 12);
     });
 }
 

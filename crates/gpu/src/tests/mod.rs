@@ -11,7 +11,7 @@ use std::rc::Rc;
 
 use tabswarm_platform::block_on;
 
-use crate::{Device, check_support, gpu::Gpu};
+use crate::{Device, backend, check_support, gpu::Gpu};
 
 /// Stands in for the probe, where a test starts below [`Device`].
 const GFLOPS: f64 = 10.0;
@@ -28,7 +28,8 @@ pub async fn open_in_full() -> Rc<Gpu> {
 /// A device with only what every WebGPU device has.
 pub async fn open_with_default_limits() -> Rc<Gpu> {
     let adapter = check_support().await.unwrap();
-    let (device, queue) = adapter.handle.adapter().await.unwrap().request_device(&Default::default()).await.unwrap();
+    let handle = adapter.handle.adapter().await.unwrap();
+    let (device, queue) = backend::request_device(&handle, &Default::default()).await.unwrap();
     let gpu = Gpu::new(adapter, device, queue).await.unwrap();
     gpu.gflops.set(GFLOPS);
     gpu

@@ -105,7 +105,7 @@ impl Layout {
     /// `arrays` are the sizes of the task's whole arrays.
     pub fn new(kernel: &Kernel, task: &ShaderTask, arrays: &[u64], is_inspected: bool) -> Result<Self, SwarmError> {
         let mut layout = Self::bind(kernel, task, arrays, is_inspected)?;
-        layout.free_uniforms(1);
+        layout.fit_uniforms(Limits::WEBGPU_DEFAULT.uniform_buffers);
         layout.find_a_host(kernel, task);
         Ok(layout)
     }
@@ -184,10 +184,16 @@ impl Layout {
         records.reduce(|a, b| a + b).map(|bytes| (1024, CANDIDATE_HEAD_BYTES + bytes))
     }
 
-    /// The rewrite takes `count` uniform buffers, and no device has more than WebGPU's default number.
-    pub fn free_uniforms(&mut self, count: usize) {
+    /// One says which workgroups a submit runs, and in a program another says which instances.
+    fn added_uniforms(&self) -> u32 {
+        1 + u32::from(self.placing.is_some())
+    }
+
+    /// Binds the author's last uniform buffers as storage, so that there are `most` with those of the rewrite.
+    pub fn fit_uniforms(&mut self, most: u32) {
+        let kept = most.saturating_sub(self.added_uniforms()) as usize;
         let uniforms = self.slots.iter_mut().filter(|slot| matches!(slot.resource, Resource::Uniform(_)));
-        for slot in uniforms.skip(Limits::WEBGPU_DEFAULT.uniform_buffers as usize - count) {
+        for slot in uniforms.skip(kept) {
             if let Resource::Uniform(contents) = slot.resource {
                 slot.resource = Resource::ReadOnly(contents);
             }

@@ -12,8 +12,7 @@ impl Layout {
             storage_buffers: self.own_storage_buffers()
                 + u32::from(self.status_host.is_none())
                 + u32::from(self.has_shadow_buffer()),
-            // One more says which workgroups a submit runs.
-            uniform_buffers: self.count(|resource| matches!(resource, Resource::Uniform(_))) + 1,
+            uniform_buffers: self.count(|resource| matches!(resource, Resource::Uniform(_))) + self.added_uniforms(),
             sampled_textures: self.count(|resource| matches!(resource, Resource::Texture { .. })),
             storage_textures: self.count(|resource| *resource == Resource::StorageTexture),
             workgroup_memory_bytes: u32::try_from(rewrite::workgroup_memory_bytes(kernel)).unwrap_or(u32::MAX),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tabswarm_protocol::{
-    Binding, ErrorCode, Manner, OutputKind, OutputSpec, ProgramTask, Purpose, Role, Scalar, ShaderTask, Source,
+    Binding, ErrorCode, Limits, Manner, OutputKind, OutputSpec, ProgramTask, Purpose, Role, Scalar, ShaderTask, Source,
     StepAction, StepOperand, StepSize, SwarmError, Variable,
 };
 
@@ -112,7 +112,7 @@ impl Maker<'_> {
         }
         layout.batch = Some(self.task.batch);
         layout.placing = Some(Placing::new(self.task, indirect.is_none().then(|| grid.workgroups()[2])));
-        layout.free_uniforms(2);
+        layout.fit_uniforms(Limits::WEBGPU_DEFAULT.uniform_buffers);
         Ok(Stage { kernel, layout, shader, indirect })
     }
 

@@ -72,6 +72,11 @@ impl Stages {
         Ok(Self(stages))
     }
 
+    /// As [`Rewritten::fit_uniforms`](crate::Rewritten::fit_uniforms).
+    pub fn fit_uniforms(&mut self, most: u32) {
+        self.0.iter_mut().flatten().for_each(|stage| stage.layout.fit_uniforms(most));
+    }
+
     pub fn of_step(&self, index: usize) -> Option<&Stage> {
         self.0[index].as_ref()
     }
@@ -215,7 +220,6 @@ impl Stage {
         needs.limits.storage_binding_bytes = needs.limits.storage_binding_bytes.max(batch_bytes);
         needs.limits.uniform_binding_bytes =
             needs.limits.uniform_binding_bytes.max(16 * u64::from(ProgramTask::MAX_BATCH));
-        needs.limits.uniform_buffers += 1;
         needs
     }
 

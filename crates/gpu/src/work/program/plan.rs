@@ -55,7 +55,8 @@ impl Plan {
         portable: Option<Subnormals>,
     ) -> Result<Self, SwarmError> {
         let arrays: Vec<_> = task.arrays.iter().map(|array| array.len_bytes).collect();
-        let stages = Stages::new(program, &arrays, manner)?;
+        let mut stages = Stages::new(program, &arrays, manner)?;
+        stages.fit_uniforms(gpu.limits.max_uniform_buffers_per_shader_stage);
         if let Some(lacking) = stages.needs().lacking(&gpu.info()).first() {
             return Err(SwarmError::new(ErrorCode::NoCapablePeer, format!("running the program so needs {lacking}")));
         }

@@ -32,9 +32,10 @@ impl Plan {
         portable: Option<Subnormals>,
         is_inspected: bool,
     ) -> Result<Self, SwarmError> {
-        let rewritten = Rewritten::new(task, shader, is_inspected)?;
+        let mut rewritten = Rewritten::new(task, shader, is_inspected)?;
+        rewritten.fit_uniforms(gpu.limits.max_uniform_buffers_per_shader_stage);
         if let Some(lacking) = rewritten.needs(shader).lacking(&gpu.info()).first() {
-            return Err(SwarmError::new(ErrorCode::NoCapablePeer, format!("an inspection needs {lacking}")));
+            return Err(SwarmError::new(ErrorCode::NoCapablePeer, format!("running the shader so needs {lacking}")));
         }
         let wgsl = rewritten.wgsl(Target { is_native: IS_NATIVE, is_software: gpu.adapter.is_software, portable })?;
         let source = PipelineSource::of_entries(wgsl, "main", (0..).zip(layout(&rewritten)).collect());
