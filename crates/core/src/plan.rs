@@ -21,6 +21,8 @@ pub struct JobPlan {
     pub splits: Vec<SplitSource>,
     /// Whether later jobs are likely to use the same inputs, which makes sending them worth more.
     pub has_stored_inputs: bool,
+    /// Whether the driver lacks the bytes of an input that the coordinator's own device made.
+    pub has_inputs_on_device: bool,
     /// Roughly the most operations that one unit can take, where the task itself does not say.
     pub most_flops_per_unit: Option<f64>,
     pub max_piece_units: Option<u64>,
@@ -49,6 +51,7 @@ impl JobPlan {
             is_deterministic: false,
             splits: Vec::new(),
             has_stored_inputs: false,
+            has_inputs_on_device: false,
             most_flops_per_unit: None,
             max_piece_units: None,
             max_accumulators: 256,

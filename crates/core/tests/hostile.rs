@@ -30,6 +30,7 @@ fn task() -> Arc<Task> {
         folded: Vec::new(),
         counts_items: true,
         is_one_piece: false,
+        staying: Vec::new(),
     };
     Arc::new(Task {
         work: Work::Shader(shader),

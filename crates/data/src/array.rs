@@ -14,6 +14,8 @@ pub struct ArrayData {
     pub name: Option<u64>,
     /// In order. A segment may have any length.
     pub segments: Vec<Bytes>,
+    /// The length of an array that only a device holds. Such a one has no segments.
+    pub on_device_bytes: u64,
 }
 
 impl ArrayData {
@@ -21,11 +23,16 @@ impl ArrayData {
     pub fn new(bytes: Bytes) -> Self {
         let segments: Vec<_> = chunks_of(&bytes).collect();
         let id = ArrayRef::whole(segments.iter().map(|chunk| ChunkRef::of(chunk)).collect()).id();
-        Self { id, name: None, segments }
+        Self { id, name: None, segments, on_device_bytes: 0 }
+    }
+
+    /// A named array without its bytes, which a device may hold.
+    pub fn on_device(array: &ArrayRef) -> Self {
+        Self { id: array.id(), name: array.name(), segments: Vec::new(), on_device_bytes: array.len_bytes }
     }
 
     pub fn len_bytes(&self) -> u64 {
-        self.segments.iter().map(|segment| segment.len() as u64).sum()
+        self.segments.iter().map(|segment| segment.len() as u64).sum::<u64>() + self.on_device_bytes
     }
 
     /// The contents in one buffer; a copy unless there is only one segment.
@@ -110,6 +117,6 @@ impl ChunkStore {
             segments.push(bytes.slice(skip_bytes..skip_bytes + taken as usize));
             (skip_bytes, left_bytes) = (0, left_bytes - taken);
         }
-        (left_bytes == 0).then(|| ArrayData { id: array.id(), name: array.name(), segments })
+        (left_bytes == 0).then(|| ArrayData { id: array.id(), name: array.name(), segments, on_device_bytes: 0 })
     }
 }

@@ -7,8 +7,25 @@
 //!
 //! After the outputs comes one section for each [watched](tabswarm_protocol::ShaderTask::watched) output: the runs of
 //! words that the piece read, without the words.
+//!
+//! A private result of a whole job with [staying](tabswarm_protocol::ShaderTask::staying) outputs starts with those
+//! that [`Stayed`], in postcard. Their sections are empty.
 
-use std::ops::Range;
+use std::{collections::BTreeMap, ops::Range};
+
+use serde::{Deserialize, Serialize};
+use tabswarm_protocol::NonFinite;
+
+/// The outputs that were left on the device, by number.
+pub type Stayed = BTreeMap<usize, Left>;
+
+/// What is known of one without its bytes.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Left {
+    pub len_bytes: usize,
+    /// If it holds floats.
+    pub non_finite: Option<NonFinite>,
+}
 
 /// What a piece's output held before it ran.
 #[derive(Debug, Clone, Copy)]
@@ -26,6 +43,15 @@ pub struct ResultWriter {
 }
 
 impl ResultWriter {
+    pub fn after(stayed: &Stayed) -> Self {
+        Self { bytes: postcard::to_stdvec(stayed).expect("a vector has room") }
+    }
+
+    /// Adds an output that stayed.
+    pub fn push_nothing(&mut self) {
+        self.push_section(|_| {});
+    }
+
     /// Adds the words of `after` that differ from `pristine`. Both start at word `first_word` of the whole output.
     ///
     /// # Panics
@@ -85,6 +111,11 @@ impl Stretch<'_> {
     pub fn span(&self) -> Range<u64> {
         self.first_word..self.first_word + self.words
     }
+}
+
+/// Parts a result that was written [`after`](ResultWriter::after) them.
+pub fn take_stayed(result: &[u8]) -> Result<(Stayed, &[u8]), Malformed> {
+    postcard::take_from_bytes(result).map_err(|_| Malformed("the list of outputs that stayed is cut short"))
 }
 
 /// Cuts `result` into its `outputs` sections.

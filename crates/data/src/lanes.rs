@@ -42,6 +42,13 @@ impl Lanes {
         Self { head: Vec::new(), repeat: lanes.map(|lane| lane.scalar).collect() }
     }
 
+    /// Whether every scalar is an f32, or none is a float. Gives nothing for any other mix.
+    pub fn are_floats(&self) -> Option<bool> {
+        let scalars = || self.head.iter().chain(&self.repeat).copied();
+        let has_floats = scalars().any(is_float);
+        (!has_floats || scalars().all(|scalar| scalar == Scalar::F32)).then_some(has_floats)
+    }
+
     /// Counts in `bytes`, which are a whole output. Gives nothing if that holds no floats.
     pub async fn count_non_finite(&self, bytes: &[u8], pause: &impl AsyncFn()) -> Option<NonFinite> {
         /// A multiple of every scalar's size, which takes about a millisecond to go through.

@@ -2,7 +2,6 @@
 
 use std::{
     cell::RefCell,
-    fmt,
     ops::Range,
     rc::Rc,
     sync::{
@@ -15,13 +14,14 @@ use std::{
 use bytes::Bytes;
 use futures::Stream;
 use tabswarm_data::{ArrayData, Name};
+use tabswarm_platform::timeout;
 use tabswarm_protocol::{DeviceInfo, ErrorCode, Hash, Manner, PieceError, SwarmError, Task};
 
 use crate::{
     adapter::{Adapter, check_support},
     gpu::Gpu,
     memory::Buffer,
-    ops::upload,
+    ops::{readback, upload},
     probe,
     signal::Cancel,
     stream::CommandStream,
@@ -31,6 +31,8 @@ use crate::{
 
 /// How often a piece is run on a device that drops work. One dropped submit spoils every piece that is running.
 const MAX_TRIES: usize = 8;
+/// A device that takes longer to give an array back is taken to be frozen.
+const READ_PATIENCE: Duration = Duration::from_secs(10);
 
 /// How to open a [`Device`].
 #[derive(Debug, Clone)]
@@ -74,17 +76,6 @@ pub struct PieceOutput {
     pub result: Bytes,
     /// How long the GPU worked on it. Waiting for other pieces and resting to keep the share do not count.
     pub busy: Duration,
-    pub on_device: OnDevice,
-}
-
-/// What a piece that was all of its job has left on the device, for [`Device::keep`].
-#[derive(Clone, Default)]
-pub struct OnDevice(Vec<Option<Rc<Buffer>>>);
-
-impl fmt::Debug for OnDevice {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("OnDevice").finish_non_exhaustive()
-    }
 }
 
 /// An open GPU. Clones share it, and it closes with the last of them.
@@ -92,6 +83,8 @@ impl fmt::Debug for OnDevice {
 pub struct Device {
     gpu: Rc<Gpu>,
     info: Rc<DeviceInfo>,
+    /// Of the private result that this handle is to make.
+    name: Option<Name>,
 }
 
 impl Device {
@@ -115,12 +108,21 @@ impl Device {
 
     pub(crate) async fn measure(gpu: Rc<Gpu>) -> Result<Self, SwarmError> {
         probe::measure(&gpu).await.map_err(|error| gpu.adapter.unusable(&error))?;
-        Ok(Self { info: Rc::new(gpu.info()), gpu })
+        Ok(Self { info: Rc::new(gpu.info()), gpu, name: None })
     }
 
     /// `gflops` is the speed at a full share.
     pub fn info(&self) -> &DeviceInfo {
         &self.info
+    }
+
+    /// A handle for running one piece whose result is private, and has `name`.
+    ///
+    /// If the piece is all of its job, the device keeps each output as that [of `name`](Name::output) while it has room.
+    /// A later piece can then bind it without an upload, and one that [stayed](tabswarm_data::delta::Stayed) can be
+    /// [`read`](Self::read).
+    pub fn private(&self, name: &Name) -> Self {
+        Self { name: Some(name.clone()), ..self.clone() }
     }
 
     /// Runs the piece `units` of `task`, given the contents of its `arrays` and of its `part_spans`.
@@ -131,7 +133,7 @@ impl Device {
     /// # Errors
     /// `Refused` where the task is malformed, does not compile, or exceeds the device or the memory budget, and with the
     /// code `KernelOverrun` where one of its submits ran for seconds. `Device` where the GPU failed; ask
-    /// [`loss`](Self::loss) whether it is gone for good.
+    /// [`loss`](Self::loss) whether it is gone for good. `InputGone` where it does not hold an input that has no bytes.
     pub async fn run(
         &self,
         task: &Arc<Task>,
@@ -143,7 +145,8 @@ impl Device {
     ) -> Result<PieceOutput, PieceError> {
         self.check_piece(task, &units, &arrays, &parts).map_err(PieceError::Refused)?;
         self.gpu.memory.forget_nameless_arrays();
-        let piece = PieceRequest { task, units, manner, arrays: &arrays, parts: &parts };
+        let piece =
+            PieceRequest { task, units, manner, is_private: self.name.is_some(), arrays: &arrays, parts: &parts };
         for _ in 1..MAX_TRIES {
             let epoch = self.gpu.ledger.epoch();
             match self.gpu.unless_stopped(&cancel, self.run_with_room(&piece)).await {
@@ -163,15 +166,17 @@ impl Device {
         self.gpu.unless_stopped(&Cancel::new(), attempt).await.ok();
     }
 
-    /// Keeps each output as that [of `name`](Name::output), so that a later piece which binds it need not upload it.
-    pub fn keep(&self, OnDevice(outputs): OnDevice, name: &Name) {
-        for (output, buffer) in outputs.into_iter().enumerate() {
-            // An uploaded array is followed by zeros up to such a length.
-            let Some(buffer) = buffer.filter(|buffer| buffer.len_bytes.is_multiple_of(16)) else { continue };
-            let id = name.output(output, buffer.len_bytes as usize).id();
-            if let Some(mut slot) = self.gpu.memory.array_slot(id, Some(name.number())).try_lock() {
-                *slot = Some(buffer);
-            }
+    /// The bytes of the array `id`, if the device holds it and can still be relied on for it.
+    pub fn read(&self, id: Hash) -> impl Future<Output = Option<Bytes>> + use<> {
+        let (gpu, buffer) = (self.gpu.clone(), self.gpu.memory.cached_array(id));
+        async move {
+            let buffer = buffer?;
+            let attempt = async {
+                let stream = CommandStream::beside_others(&gpu).await;
+                let [bytes] = readback::whole(&stream, [&buffer]).await?;
+                stream.finish().await.map(|_| bytes.into())
+            };
+            timeout(READ_PATIENCE, gpu.unless_stopped(&Cancel::new(), attempt)).await?.ok()
         }
     }
 
@@ -205,7 +210,9 @@ impl Device {
     async fn run_with_room(&self, piece: &PieceRequest<'_>) -> Result<PieceOutput, PieceError> {
         let attempt = async |stream: CommandStream| {
             let (result, outputs) = work::run(&stream, piece).await?;
-            Ok(PieceOutput { result, busy: stream.finish().await?, on_device: OnDevice(outputs) })
+            let busy = stream.finish().await?;
+            self.keep(outputs);
+            Ok(PieceOutput { result, busy })
         };
         let (stream, refusals) = (CommandStream::beside_others(&self.gpu).await, self.gpu.memory.refusals());
         match attempt(stream).await {
@@ -214,6 +221,16 @@ impl Device {
                 attempt(CommandStream::new(&self.gpu)).await
             }
             outcome => outcome,
+        }
+    }
+
+    fn keep(&self, outputs: Vec<Option<Rc<Buffer>>>) {
+        for (output, buffer) in outputs.into_iter().enumerate() {
+            let (Some(name), Some(buffer)) = (&self.name, buffer) else { continue };
+            let id = name.output(output, buffer.len_bytes as usize).id();
+            if let Some(mut slot) = self.gpu.memory.array_slot(id, Some(name.number())).try_lock() {
+                *slot = Some(buffer);
+            }
         }
     }
 

@@ -44,7 +44,7 @@ pub mod work;
 #[cfg(not(target_arch = "wasm32"))]
 pub use adapter::adapters_on;
 pub use adapter::{Adapter, adapters, check_support};
-pub use device::{Device, DeviceOptions, Meter, OnDevice, PieceOutput};
+pub use device::{Device, DeviceOptions, Meter, PieceOutput};
 pub use signal::Cancel;
 pub use tuning::{Tuned, Tuning};
 pub use work::most_flops;

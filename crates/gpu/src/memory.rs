@@ -137,6 +137,10 @@ impl Memory {
         self.arrays.borrow_mut().get_or_insert(id, || (ArraySlot::default(), name)).0.clone()
     }
 
+    pub fn cached_array(&self, id: Hash) -> Option<Rc<Buffer>> {
+        self.arrays.borrow_mut().get(&id)?.0.try_lock()?.clone()
+    }
+
     /// Frees the arrays that nobody can ask for again, since their names are gone.
     pub fn forget_nameless_arrays(&self) {
         let mut arrays = self.arrays.borrow_mut();

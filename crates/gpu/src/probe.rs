@@ -32,7 +32,7 @@ const LONGEST_SIDE: u32 = 1 << 14;
 /// Fills in the device's speed and latency.
 pub(crate) async fn measure(gpu: &Rc<Gpu>) -> Result<(), String> {
     gpu.unless_stopped(&Cancel::new(), time_dispatches(gpu)).await.map_err(|error| match error {
-        PieceError::Cancelled => "it was closed".into(),
+        PieceError::Cancelled | PieceError::InputGone => "it was closed".into(),
         PieceError::Overflow(error)
         | PieceError::Kernel(error)
         | PieceError::Refused(error)

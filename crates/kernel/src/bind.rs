@@ -57,6 +57,13 @@ impl<S> Bind<S> {
         bind
     }
 
+    /// Only an output or a texture can be.
+    pub fn set_kept(&mut self, is_kept: bool) {
+        if let Self::Output(_, OutputOptions { keep, .. }) | Self::Texture(_, TextureOptions { keep, .. }) = self {
+            *keep = is_kept;
+        }
+    }
+
     pub fn is_kept(&self) -> bool {
         matches!(
             self,
@@ -83,6 +90,8 @@ pub enum Data {
     Typed(Bytes, NumberType),
     /// Bytes that peers may hold already, and that are cut only on request.
     Stored(Bytes),
+    /// As `Stored`, for an input buffer whose bytes are on a device.
+    OnDevice { len_bytes: u64 },
     /// A split array of `len` elements, whose parts the caller makes when they are needed.
     OnDemand { len: u64 },
 }
@@ -91,7 +100,7 @@ impl Data {
     pub(crate) fn bytes(&self) -> Option<&Bytes> {
         match self {
             Self::Bytes(bytes) | Self::Typed(bytes, _) | Self::Stored(bytes) => Some(bytes),
-            Self::OnDemand { .. } => None,
+            Self::OnDevice { .. } | Self::OnDemand { .. } => None,
         }
     }
 }

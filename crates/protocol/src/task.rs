@@ -65,6 +65,8 @@ pub enum PieceError {
     Device(SwarmError),
     /// The worker gave the piece back unfinished: it was cancelled, or the volunteer paused.
     Cancelled,
+    /// The coordinator's own device was given an input without its bytes, and no longer holds it.
+    InputGone,
 }
 
 impl PieceError {
@@ -75,7 +77,7 @@ impl PieceError {
             Self::Kernel(error) => Self::Kernel(change(error)),
             Self::Refused(error) => Self::Refused(change(error)),
             Self::Device(error) => Self::Device(change(error)),
-            Self::Cancelled => Self::Cancelled,
+            Self::Cancelled | Self::InputGone => self,
         }
     }
 }

@@ -64,6 +64,7 @@ fn a_piece_of_a_split_input_is_as_long_as_its_part_allows() {
         folded: vec![],
         counts_items: true,
         is_one_piece: false,
+        staying: Vec::new(),
     };
     let task = task(Work::Shader(shader));
     assert_eq!(task.fit(5..task.units()), 5..5 + MAX_PIECE_WINDOW_BYTES / 256);

@@ -62,11 +62,16 @@ impl World {
             Action::Disconnect { peer } => self.transmit(self.indices[&peer], false, Packet::Close),
             Action::HashInputs { job: id } => {
                 let job = self.jobs.get_mut(&id).expect("only submitted jobs run");
+                assert!(job.outcome.has_fetched || !job.spec.plan.has_inputs_on_device, "there are no bytes to hash");
                 let inputs: Vec<_> = job.spec.plan.inputs().cloned().collect();
                 inputs.iter().for_each(|array| self.store.insert_all(array));
                 job.held.extend(inputs.iter().cloned());
                 job.outcome.hashings += 1;
                 self.answer(Event::InputsHashed { job: id, inputs });
+            }
+            Action::FetchInputs { job } => {
+                self.job_mut(job).outcome.has_fetched = true;
+                self.answer(Event::InputsFetched { job });
             }
             Action::MakeParts { ticket, job, units, spans, .. } => {
                 let state = u64::from(self.jobs[&job].states.digest(units));

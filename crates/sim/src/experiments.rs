@@ -126,6 +126,7 @@ fn churn_of(any_job: fn(&mut ChaCha8Rng, f64) -> JobModel, seed: u64, has_cheats
         spec.plan.max_accumulators = spec.plan.max_accumulators.max(if has_cheats { 8 } else { 2 });
         spec.has_stray_lies = has_cheats && rng.random_ratio(1, 4);
         spec.has_names = seed % 2 == 1 && spec.plan.strategy != Strategy::DataLocal;
+        spec.plan.has_inputs_on_device = spec.has_names && seed % 4 == 3 && spec.plan.inputs().next().is_some();
         spec.terms.after.extend(jobs.last().filter(|_| rng.random_ratio(1, 4)));
         // Each of a few peers holds a slice of an input beforehand, or all of it.
         if let Some(array) = spec.plan.inputs().next().filter(|_| rng.random()) {

@@ -54,6 +54,8 @@ pub enum Flaw {
     FailsToCompileOn(&'static str),
     /// The job's `check` passes nothing.
     FailsItsCheck,
+    /// The device has lost its inputs on the device.
+    InputIsGone,
 }
 
 impl JobModel {
@@ -86,6 +88,7 @@ impl JobModel {
             folded: Vec::new(),
             counts_items: true,
             is_one_piece: false,
+            staying: Vec::new(),
         };
         let task = Task { work: Work::Shader(shader), arrays: Vec::new(), needs: Needs::default() };
         let plan = JobPlan::new(Arc::new(task));
@@ -167,6 +170,8 @@ pub struct Outcome {
     pub units_run: u64,
     /// How often the coordinator asked for its inputs' hashes.
     pub hashings: u32,
+    /// Whether it asked for the bytes of its inputs on the device.
+    pub has_fetched: bool,
     pub progress: Option<Progress>,
     /// Empty unless the world keeps timelines.
     pub timeline: Vec<PieceRecord>,

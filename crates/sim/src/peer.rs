@@ -221,8 +221,10 @@ impl World {
                 WorkerAction::ReleaseChunk(hash) => peer.store.release(hash),
                 WorkerAction::Run(run) => {
                     for array in run.task.arrays.iter().chain(&run.parts) {
-                        peer.store.assert_holds(array);
-                        assert!(peer.is_local || array.name().is_none(), "a volunteer got an input with no hashes");
+                        match array.name() {
+                            Some(_) => assert!(peer.is_local, "a volunteer got an input with no hashes"),
+                            None => peer.store.assert_holds(array),
+                        }
                     }
                     peer.runs.push_back(run);
                     self.start_next_run(index);
@@ -305,9 +307,10 @@ impl World {
         let Some((_, is_lie)) = peer.current.filter(|&(current, _)| current == ticket && !peer.is_gone) else { return };
         let Some(run) = peer.runs.front().cloned() else { return };
         let (job, conduct, vendor) = (job_of(&run), peer.spec.conduct, peer.spec.vendor);
-        let spec = &self.jobs[&job].spec;
+        let (spec, has_fetched) = (&self.jobs[&job].spec, self.jobs[&job].outcome.has_fetched);
         let Range { start, end } = run.units;
         let failure = match (conduct, spec.flaw) {
+            (_, Some(Flaw::InputIsGone)) if !has_fetched => Some(PieceError::InputGone),
             (Conduct::Crashes, _) => {
                 self.after(Duration::from_millis(100), Incident::Replaced(index));
                 return self.lose_device(index);

@@ -1,7 +1,7 @@
 //! Arrays that stay in the swarm.
 //!
 //! Peers hold the chunks that their work needs, and the coordinator keeps a copy of everything, so no leaver can take
-//! an array with it.
+//! an array with it. That copy may be [on its own GPU](crate::resident).
 
 use std::{
     fmt,
@@ -12,7 +12,9 @@ use futures::channel::oneshot;
 use tabswarm_core::{ArrayId, Reliance, array_released};
 use tabswarm_protocol::{PeerId, SwarmError};
 
-use crate::{Array, Element, Swarm, chunked::Chunked, driver::Command, invalid, lock, swarm::closed};
+use crate::{
+    Array, Element, Swarm, chunked::Chunked, driver::Command, invalid, lock, resident::Resident, swarm::closed,
+};
 
 /// An immutable array in a swarm, which can be bound to any of its jobs. Clones share it, and it is released with the
 /// last of them.
@@ -29,7 +31,7 @@ struct Shared {
 #[derive(Default)]
 struct Slot {
     /// `None` until its job has ended.
-    contents: Option<Result<Arc<Contents>, SwarmError>>,
+    contents: Option<Result<Made, SwarmError>>,
     holders: Vec<PeerId>,
     /// Dropped, and so woken, when the contents are settled.
     waiters: Vec<oneshot::Sender<()>>,
@@ -37,7 +39,7 @@ struct Slot {
 
 impl Slot {
     /// An error stands for good, and so do contents but for an error.
-    fn settle(&mut self, contents: Result<Arc<Contents>, SwarmError>) {
+    fn settle(&mut self, contents: Result<Made, SwarmError>) {
         if self.contents.as_ref().is_none_or(|known| known.is_ok() && contents.is_err()) {
             self.contents = Some(contents);
             self.waiters.clear();
@@ -84,20 +86,44 @@ impl Contents {
     }
 }
 
+/// An array whose job has ended.
+#[derive(Clone)]
+pub(crate) enum Made {
+    Here(Arc<Contents>),
+    OnDevice(Arc<Resident>),
+}
+
+impl Made {
+    /// If its contents have yet to be read from the device.
+    pub fn resident(&self) -> Option<&Arc<Resident>> {
+        if let Self::OnDevice(resident) = self { Some(resident).filter(|it| it.origin.found().is_none()) } else { None }
+    }
+
+    pub async fn contents(&self) -> Result<Arc<Contents>, SwarmError> {
+        match self {
+            Self::Here(contents) => Ok(contents.clone()),
+            Self::OnDevice(resident) => resident.origin.contents().await,
+        }
+    }
+}
+
 impl StoredArray {
     /// Waits for the job that makes it, if that is still running.
     ///
     /// # Errors
     /// That job's error, or `ArrayGone` if the array was released or rests on the word of peers that were convicted.
     pub async fn read(&self) -> Result<Array, SwarmError> {
-        let contents = self.contents().await?;
+        let contents = self.made().await?.contents().await?;
         Ok(Array { element: contents.element, bytes: contents.chunked.bytes.clone() })
     }
 
     /// The type and count of its elements, unless it is gone or not made yet.
     pub fn shape(&self) -> Option<(Element, u64)> {
-        let contents = self.settled()?.ok()?;
-        Some((contents.element, (contents.chunked.bytes.len() / contents.element.size_bytes()) as u64))
+        let (element, len_bytes) = match self.settled()?.ok()? {
+            Made::Here(contents) => (contents.element, contents.chunked.bytes.len()),
+            Made::OnDevice(resident) => (resident.origin.label.element, resident.origin.label.len_bytes),
+        };
+        Some((element, (len_bytes / element.size_bytes()) as u64))
     }
 
     /// The volunteers that hold all of it now.
@@ -125,15 +151,19 @@ impl StoredArray {
         peers: Vec<PeerId>,
     ) -> (Self, impl Future<Output = Result<(), SwarmError>> + use<>) {
         let (array, keeper) = Self::pending(swarm);
-        array.settle(Ok(contents.clone()));
+        array.settle(Ok(Made::Here(contents.clone())));
         (array, swarm.ask(move |reply| Command::Store { keeper, contents, peers, reply }))
+    }
+
+    pub(crate) fn swarm(&self) -> &Swarm {
+        &self.0.swarm
     }
 
     pub(crate) fn id(&self) -> ArrayId {
         self.0.id
     }
 
-    pub(crate) fn settle(&self, contents: Result<Arc<Contents>, SwarmError>) {
+    pub(crate) fn settle(&self, contents: Result<Made, SwarmError>) {
         lock(&self.0.slot).settle(contents);
     }
 
@@ -147,15 +177,16 @@ impl StoredArray {
     pub(crate) fn take_for(&self, swarm: &Swarm) -> impl Future<Output = Result<Arc<Contents>, SwarmError>> + use<> {
         let (array, id, settled) = (self.clone(), self.id_in(swarm), self.settled());
         async move {
-            let contents = match id.and(Ok(settled))? {
-                Some(contents) => contents?,
-                None => array.contents().await?,
+            let made = match id.and(Ok(settled))? {
+                Some(made) => made?,
+                None => array.made().await?,
             };
+            let contents = made.contents().await?;
             Ok(Contents::new(contents.element, contents.chunked.hashed().await, contents.reliance.clone()))
         }
     }
 
-    async fn contents(&self) -> Result<Arc<Contents>, SwarmError> {
+    async fn made(&self) -> Result<Made, SwarmError> {
         loop {
             let (waiter, settled) = oneshot::channel();
             match &mut *lock(&self.0.slot) {
@@ -166,7 +197,7 @@ impl StoredArray {
         }
     }
 
-    fn settled(&self) -> Option<Result<Arc<Contents>, SwarmError>> {
+    fn settled(&self) -> Option<Result<Made, SwarmError>> {
         lock(&self.0.slot).contents.clone()
     }
 }

@@ -4,10 +4,10 @@ use std::{collections::HashMap, rc::Rc, time::Duration};
 
 use bytes::Bytes;
 use tabswarm_core::{Assignment, RunId, RunOutput, Worker, WorkerAction, WorkerEvent, WorkerOptions, WorkerView};
-use tabswarm_data::{ChunkStore, Name};
+use tabswarm_data::{ArrayData, ChunkStore, Name};
 use tabswarm_gpu::{Cancel, Device, DeviceOptions, PieceOutput};
 use tabswarm_platform::{sleep, spawn};
-use tabswarm_protocol::{ArrayRef, ChunkRef, ErrorCode, Message, PeerId, PieceError, SwarmError};
+use tabswarm_protocol::{ArrayRef, ChunkRef, ErrorCode, Hash, Message, PeerId, PieceError, SwarmError};
 
 use crate::{chunked::Chunked, preload::Preloads, work::cpu};
 
@@ -108,7 +108,14 @@ impl Engine {
         Ok(())
     }
 
-    pub fn poll_outgoing(&mut self) -> Option<Outgoing> {
+    /// The bytes of an array that the device holds.
+    pub fn read(&self, array: Hash) -> impl Future<Output = Option<Bytes>> + use<> {
+        let reading = if let Processor::Gpu(device, _) = &self.processor { Some(device.read(array)) } else { None };
+        async { reading?.await }
+    }
+
+    /// Inputs with names are read from `named`, the coordinator's store, if this is its own engine.
+    pub fn poll_outgoing(&mut self, named: Option<&ChunkStore>) -> Option<Outgoing> {
         loop {
             let Some(action) = self.worker.poll_action() else {
                 if let Processor::Gpu(device, _) = &self.processor {
@@ -130,7 +137,7 @@ impl Engine {
                     }
                 }
                 WorkerAction::ReleaseChunk(hash) => self.chunks.release(&hash),
-                WorkerAction::Run(run) => self.start(run),
+                WorkerAction::Run(run) => self.start(run, named),
                 WorkerAction::CancelRun(run) => self.runs.get(&run).into_iter().for_each(Cancel::cancel),
                 WorkerAction::Leave(error) => return Some(Outgoing::Leave(error)),
                 WorkerAction::ViewChanged => return Some(Outgoing::ViewChanged),
@@ -151,9 +158,12 @@ impl Engine {
         });
     }
 
-    fn start(&mut self, run: Assignment) {
-        let resolve =
-            |arrays: &[ArrayRef]| arrays.iter().map(|array| self.chunks.resolve(array)).collect::<Option<_>>();
+    fn start(&mut self, run: Assignment, named: Option<&ChunkStore>) {
+        let resolve_one = |array: &ArrayRef| match named.filter(|_| array.name().is_some()) {
+            Some(store) => Some(store.resolve(array).unwrap_or_else(|| ArrayData::on_device(array))),
+            None => self.chunks.resolve(array),
+        };
+        let resolve = |arrays: &[ArrayRef]| arrays.iter().map(resolve_one).collect::<Option<_>>();
         let inputs = resolve(&run.task.arrays).zip(resolve(&run.parts));
         let (processor, cancel, tell) = (self.processor.clone(), Cancel::new(), self.tell.clone());
         self.runs.insert(run.id, cancel.clone());
@@ -164,21 +174,18 @@ impl Engine {
                         "the piece's inputs are not of the sizes that the coordinator stated; reload both ends";
                     PieceError::Refused(SwarmError::new(ErrorCode::ProtocolViolation, message))
                 })?;
-                let PieceOutput { result, busy, on_device } = match &processor {
+                let name = run.is_private.then(Name::fresh);
+                let PieceOutput { result, busy } = match processor {
                     Processor::Gpu(device, _) => {
+                        let device = name.as_ref().map(|name| device.private(name)).unwrap_or(device);
                         device.run(&run.task, run.units, run.manner, arrays, parts, cancel).await?
                     }
                     Processor::Cpu => cpu::run(&run.task, run.units, &parts, cancel).await?,
                 };
-                if !run.is_private {
-                    drop(on_device);
-                    return Ok((Chunked::new(result).await, busy));
-                }
-                let name = Name::fresh();
-                if let Processor::Gpu(device, _) = &processor {
-                    device.keep(on_device, &name);
-                }
-                Ok((Chunked::private(result, &name), busy))
+                Ok(match name {
+                    Some(name) => (Chunked::private(result, &name), busy),
+                    None => (Chunked::new(result).await, busy),
+                })
             };
             tell(News::RunFinished(run.id, outcome.await));
         });

@@ -25,6 +25,7 @@ mod map;
 mod options;
 mod output;
 mod preload;
+mod resident;
 mod run;
 mod sleep;
 mod source;

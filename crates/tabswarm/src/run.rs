@@ -53,11 +53,7 @@ impl Run {
     /// Makes the output `name`, which must be bound already, stay in the swarm. [`Job::kept`](crate::Job::kept) gives it
     /// to later jobs at once, and fails for anything but an array or a texture.
     pub fn keep(mut self, name: impl Into<String>) -> Self {
-        match self.bindings.get_mut(&name.into()) {
-            Some(Bind::Output(_, options)) => options.keep = true,
-            Some(Bind::Texture(_, options)) => options.keep = true,
-            _ => {}
-        }
+        self.bindings.entry(name.into()).and_modify(|bind| bind.set_kept(true));
         self
     }
 

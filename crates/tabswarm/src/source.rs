@@ -8,7 +8,13 @@ use tabswarm_core::{ArrayId, array_released};
 use tabswarm_kernel::{Data, NumberType};
 use tabswarm_protocol::{ErrorCode, SwarmError};
 
-use crate::{Element, StoredArray, array::Contents, chunked::Chunked};
+use crate::{
+    Element, StoredArray,
+    array::{Contents, Made},
+    chunked::Chunked,
+    resident::Resident,
+    work::Supplied,
+};
 
 /// Makes a range of a split input's elements. It must give the same bytes each time. An error fails the job.
 pub type MakePart =
@@ -67,7 +73,7 @@ impl From<&StoredArray> for Source {
 /// What a job draws its inputs from.
 pub(crate) struct Stock {
     /// The stored arrays that it binds, as they were when the last of them had been made.
-    pub arrays: BTreeMap<ArrayId, Arc<Contents>>,
+    pub arrays: BTreeMap<ArrayId, Made>,
     pub naming: Naming,
 }
 
@@ -89,19 +95,27 @@ pub(crate) enum Held {
 
 impl Stock {
     /// A stored array keeps its chunks, which peers may hold.
-    pub async fn chunked(&self, held: Held) -> Chunked {
-        match (held, self.naming) {
+    pub async fn chunked(&self, held: Held) -> Supplied {
+        Supplied::Here(match (held, self.naming) {
             (Held::Plain(bytes), Naming::All) => Chunked::named(bytes).await,
             (Held::Plain(bytes), _) => Chunked::new(bytes).await,
             (Held::Stored(contents), Naming::None) => contents.chunked.hashed().await,
             (Held::Stored(contents), _) => contents.chunked.at_best(),
-        }
+        })
+    }
+
+    /// If `source` is on the device, and the job may use it there.
+    pub fn resident(&self, source: &Source) -> Option<&Arc<Resident>> {
+        let Source::Stored(array) = source else { return None };
+        self.arrays.get(&array.id())?.resident().filter(|_| self.naming != Naming::None)
     }
 
     pub async fn fetch(&self, source: &Source) -> Result<Held, SwarmError> {
         match source {
             Source::Bytes(bytes) | Source::Typed(bytes, _) => Ok(Held::Plain(bytes.clone())),
-            Source::Stored(array) => self.arrays.get(&array.id()).cloned().map(Held::Stored).ok_or_else(array_released),
+            Source::Stored(array) => {
+                self.arrays.get(&array.id()).ok_or_else(array_released)?.contents().await.map(Held::Stored)
+            }
             Source::Late(bytes, _) => bytes.clone().await.map(Held::Plain),
             Source::Parts { .. } => {
                 Err(SwarmError::new(ErrorCode::InvalidBinding, "only a split input can be made in parts"))

@@ -360,7 +360,7 @@ impl Driver {
 
     async fn drain(&mut self) -> Result<(), SwarmError> {
         let mut has_changed = false;
-        while let Some(outgoing) = self.engine.poll_outgoing() {
+        while let Some(outgoing) = self.engine.poll_outgoing(None) {
             let (peer, message) = match outgoing {
                 Outgoing::Message(message) => (self.coordinator, message),
                 Outgoing::Chunk(_, bytes) => (self.coordinator, Message::Chunk(bytes)),

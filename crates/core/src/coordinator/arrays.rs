@@ -39,8 +39,8 @@ impl Arrays {
         self.entries.insert(id, Entry { state: State::Awaited, reliance, users, holders, is_released: false });
     }
 
-    pub fn set_reliance(&mut self, id: ArrayId, reliance: Reliance) {
-        self.entries.entry(id).and_modify(|entry| entry.reliance = reliance);
+    pub fn add_reliance(&mut self, id: ArrayId, reliance: &Reliance) {
+        self.entries.entry(id).and_modify(|entry| entry.reliance.include(reliance));
     }
 
     /// Gives the jobs that wait for it. It may be made again under other labels, but one that was lost stays lost.

@@ -27,6 +27,7 @@ pub(super) struct Submission {
     pub at: Duration,
     /// The stored arrays that it binds, until they are all made and it is being prepared.
     pub awaited: Option<Vec<ArrayId>>,
+    inputs: Vec<ArrayId>,
     pub kept: Vec<ArrayId>,
     /// What its stored inputs rest on.
     pub reliance: Reliance,
@@ -53,7 +54,8 @@ impl Dependencies {
             id,
             Submission {
                 at: now,
-                awaited: Some(inputs),
+                awaited: Some(inputs.clone()),
+                inputs,
                 kept,
                 reliance,
                 stops_at_timeout,
@@ -94,6 +96,12 @@ impl Dependencies {
             self.failures.pop_first();
         }
         Some((submission, followers))
+    }
+
+    /// For the jobs that bind `array`.
+    pub fn add_reliance(&mut self, array: ArrayId, reliance: &Reliance) {
+        let users = self.unfinished.values_mut().filter(|submission| submission.inputs.contains(&array));
+        users.for_each(|submission| submission.reliance.include(reliance));
     }
 
     pub fn get(&self, id: JobNumber) -> Option<&Submission> {

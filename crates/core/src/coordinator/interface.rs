@@ -149,6 +149,10 @@ pub enum Event {
         job: JobNumber,
         inputs: Vec<ArrayRef>,
     },
+    /// Answers [`Action::FetchInputs`]. The chunks of all the job's inputs are now in the store.
+    InputsFetched {
+        job: JobNumber,
+    },
     /// Fails the job and its dependents, unless it has ended.
     JobAborted {
         job: JobNumber,
@@ -171,10 +175,15 @@ pub enum Event {
         reliance: Reliance,
         peers: Vec<PeerId>,
     },
-    /// The driver has the bytes of an output that a job kept. It comes after that job's success.
+    /// The driver has an output that a job kept. It comes after that job's success.
     ArrayMade {
         array: ArrayId,
         contents: ArrayRef,
+    },
+    /// The device that alone held an array lost it, and a job has made it again.
+    ArrayRemade {
+        array: ArrayId,
+        reliance: Reliance,
     },
     /// No later job will bind the array, and peers may evict it. Jobs that already bind it still get it.
     ArrayReleased {
@@ -273,6 +282,11 @@ pub enum Action {
     },
     /// A volunteer is to have a piece of a job whose inputs have names. Answer with [`Event::InputsHashed`].
     HashInputs {
+        job: JobNumber,
+    },
+    /// The job needs the bytes of its [inputs on the device](JobPlan::has_inputs_on_device), and has no new pieces run
+    /// meanwhile. Answer with [`Event::InputsFetched`], or abort it.
+    FetchInputs {
         job: JobNumber,
     },
     /// Read bytes of the job's on-demand split sources, each given by its index in `splits`.

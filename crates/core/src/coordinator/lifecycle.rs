@@ -118,7 +118,7 @@ impl Coordinator {
                 }
                 let rests_on = &mut report.verification.rests_on;
                 rests_on.include(&submission.reliance);
-                submission.kept.iter().for_each(|&array| self.arrays.set_reliance(array, rests_on.clone()));
+                submission.kept.iter().for_each(|&array| self.arrays.add_reliance(array, rests_on));
                 self.counts.done += 1;
             }
             Err(error) => {
@@ -136,7 +136,7 @@ impl Coordinator {
             self.lose_array(id, error.clone());
             return self.cx.act(Action::Placed { array: id, result: Err(error) });
         }
-        self.arrays.set_reliance(id, reliance);
+        self.arrays.add_reliance(id, &reliance);
         self.make_array(id, contents.clone());
         self.place(id, contents, peers);
     }

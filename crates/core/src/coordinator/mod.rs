@@ -99,6 +99,7 @@ impl Coordinator {
             Event::JobSubmitted { job, terms } => self.submit(job, terms),
             Event::JobPrepared { job, plan } => self.on_prepared(job, *plan),
             Event::InputsHashed { job, inputs } => self.with_job(job, |job, cx| job.on_hashed(cx, inputs)),
+            Event::InputsFetched { job } => self.with_job(job, Job::on_fetched),
             Event::JobAborted { job, error } => self.abort(job, error),
             Event::JobStopped { job } => {
                 let message = format!("job {job} was stopped while it waited for another, so it has no result");
@@ -106,6 +107,7 @@ impl Coordinator {
             }
             Event::ArrayStored { array, contents, reliance, peers } => self.store(array, contents, reliance, peers),
             Event::ArrayMade { array, contents } => self.make_array(array, contents),
+            Event::ArrayRemade { array, reliance } => self.add_reliance(array, &reliance),
             Event::ArrayReleased { array } => {
                 self.release(array);
                 self.arrays.release(&mut self.cx, array);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tabswarm_protocol::{ErrorCode, Message, PeerId, SwarmError};
 
-use super::{Action, Coordinator};
+use super::{Action, ArrayId, Coordinator};
 use crate::{Reliance, Standing};
 
 impl Coordinator {
@@ -29,6 +29,13 @@ impl Coordinator {
             self.void_derived();
         }
         true
+    }
+
+    /// Has an array rest on more, and with it the unfinished jobs that bind it.
+    pub(super) fn add_reliance(&mut self, array: ArrayId, reliance: &Reliance) {
+        self.arrays.add_reliance(array, reliance);
+        self.dependencies.add_reliance(array, reliance);
+        self.void_derived();
     }
 
     /// Loses the arrays, and fails the jobs, that hold or bind work for which only convicted peers vouched.

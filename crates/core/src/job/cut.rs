@@ -28,7 +28,7 @@ impl Job {
             || !self.cursor.is_its_turn(cx, &self.plan, &self.crew, peer)
             || self.crew.is_sidelined(peer)
             || self.is_climbing(peer)
-            || self.awaits_hashes(peer)
+            || self.awaits_inputs(peer)
         {
             return None;
         }
@@ -83,8 +83,11 @@ impl Job {
             && !others.any(|other| self.costs.is_worth_sending(cx, other, &first, &self.crew, uncut_units))
     }
 
-    /// Leases what [`Job::offer`] has just offered, unless the peer must wait for hashes.
+    /// Leases what [`Job::offer`] has just offered, unless the peer must wait for the inputs.
     pub fn cut(&mut self, cx: &mut Context, peer: PeerId, offer: Offer) {
+        if !self.plan.splits.is_empty() && len(&offer.units) < self.plan.task.units() {
+            self.fetch_inputs(cx);
+        }
         if !self.make_ready_for(cx, peer) {
             return;
         }

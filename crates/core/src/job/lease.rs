@@ -119,7 +119,7 @@ impl Job {
         self.introduce(cx, id);
         let lease = cx.lease_id(ticket.number);
         cx.send(id, Message::Assign { lease, job: self.id, units, parts: parts.clone(), manner, is_private });
-        let chunks = plan.task.arrays.iter().chain(&parts).flat_map(|array| &array.chunks);
+        let chunks = hashed_chunks(&plan.task, &parts);
         cx.deliver(id, ticket.number, chunks, SHARED_FROM_BYTES);
     }
 
@@ -141,7 +141,7 @@ impl Job {
     /// Sends again whatever the peer has evicted of a running lease's inputs.
     pub fn resend_inputs(&mut self, cx: &mut Context, id: PeerId, number: u64, lease: u64) {
         let Some(parts) = running_lease(cx, id, lease).and_then(|entry| entry.parts.clone()) else { return };
-        let chunks = self.plan_for(&cx.peers[&id]).task.arrays.iter().chain(&parts).flat_map(|array| &array.chunks);
+        let chunks = hashed_chunks(&self.plan_for(&cx.peers[&id]).task, &parts);
         let allowed = MAX_RESENDS + chunks.clone().count() as u32;
         let has_grown = cx.deliver(id, lease, chunks, SHARED_FROM_BYTES);
         let Some(entry) = running_lease(cx, id, lease) else { return };
@@ -287,7 +287,11 @@ impl Job {
         let is_alone = piece.attempts.iter().all(|attempt| matches!(attempt.state, State::Running));
         let mut outcome = PieceOutcome::Failed;
         match error {
-            PieceError::Cancelled => {
+            PieceError::InputGone if peer.is_local() => {
+                outcome = PieceOutcome::Cancelled;
+                self.fetch_inputs(cx);
+            }
+            PieceError::Cancelled | PieceError::InputGone => {
                 outcome = PieceOutcome::Cancelled;
                 if peer.is_present() {
                     peer.strike(cx.now);
@@ -436,6 +440,11 @@ impl Job {
             share.audited_units = share.audited_units.saturating_sub(len(&piece.units));
         }
     }
+}
+
+/// What must reach a peer for a piece. Only the own device gets named inputs, and it reads those where they are.
+fn hashed_chunks<'a>(task: &'a Task, parts: &'a [ArrayRef]) -> impl Iterator<Item = &'a ChunkRef> + Clone {
+    task.arrays.iter().chain(parts).filter(|array| array.name().is_none()).flat_map(|array| &array.chunks)
 }
 
 fn running_lease(cx: &mut Context, id: PeerId, lease: u64) -> Option<&mut Lease> {

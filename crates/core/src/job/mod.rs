@@ -50,7 +50,7 @@ use self::{
     ladder::Ladder,
     legs::Legs,
     open::OpenPieces,
-    privacy::Labels,
+    privacy::{Labels, Whereabouts},
     sizing::Sizing,
     summary::{Account, Summary},
 };
@@ -70,6 +70,7 @@ pub(crate) struct Job {
     legs: Legs,
 
     labels: Labels,
+    whereabouts: Whereabouts,
     crew: Crew,
     costs: Costs,
     cursor: Cursor,
@@ -99,6 +100,7 @@ impl Job {
             horizon: Horizon::default(),
             legs: Legs::default(),
             labels: Labels::of(&plan),
+            whereabouts: Whereabouts::of(&plan),
             crew: Crew::new(plan.clone(), costs.footprint),
             costs,
             cursor: Cursor::default(),

@@ -2,6 +2,8 @@
 //!
 //! Large inputs may come under [names](ArrayRef::name), and are hashed once a volunteer is to have a piece. Until then
 //! a large result is *private*: it has a name too, so nothing can be compared with it.
+//!
+//! The own device reads named inputs straight from the driver's store, and may hold some of which that has no bytes.
 
 use std::{ops::Range, sync::Arc};
 
@@ -30,18 +32,50 @@ impl Labels {
     }
 }
 
+/// Where the bytes of a job's inputs are.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Whereabouts {
+    InStore,
+    /// Some are only on the own device, which can bind them whole.
+    OnDevice,
+    /// The driver is reading them back, or having them made again.
+    Awaited,
+}
+
+impl Whereabouts {
+    pub fn of(plan: &JobPlan) -> Self {
+        if plan.has_inputs_on_device { Self::OnDevice } else { Self::InStore }
+    }
+}
+
 impl Job {
-    /// Whether the peer can be sent a piece now. If not, the inputs are hashed for it.
+    /// Whether the peer can be sent a piece now. If not, the inputs are fetched or hashed for it.
     pub(super) fn make_ready_for(&mut self, cx: &mut Context, peer: PeerId) -> bool {
-        if !cx.peers[&peer].is_local() && matches!(self.labels, Labels::Names) {
-            self.labels = Labels::Awaited;
-            cx.act(Action::HashInputs { job: self.id });
+        if !cx.peers[&peer].is_local() {
+            self.fetch_inputs(cx);
+            if self.whereabouts == Whereabouts::InStore && matches!(self.labels, Labels::Names) {
+                self.labels = Labels::Awaited;
+                cx.act(Action::HashInputs { job: self.id });
+            }
         }
-        !self.awaits_hashes(&cx.peers[&peer])
+        !self.awaits_inputs(&cx.peers[&peer])
     }
 
-    pub(super) fn awaits_hashes(&self, peer: &Peer) -> bool {
-        !peer.is_local() && matches!(self.labels, Labels::Awaited)
+    pub(super) fn awaits_inputs(&self, peer: &Peer) -> bool {
+        self.whereabouts == Whereabouts::Awaited || (!peer.is_local() && matches!(self.labels, Labels::Awaited))
+    }
+
+    /// Has the driver get the bytes that are only on the device, if there are any.
+    pub(super) fn fetch_inputs(&mut self, cx: &mut Context) {
+        if self.whereabouts == Whereabouts::OnDevice {
+            self.whereabouts = Whereabouts::Awaited;
+            cx.act(Action::FetchInputs { job: self.id });
+        }
+    }
+
+    pub fn on_fetched(&mut self, cx: &mut Context) {
+        self.whereabouts = Whereabouts::InStore;
+        cx.has_new_work = true;
     }
 
     pub fn on_hashed(&mut self, cx: &mut Context, inputs: Vec<ArrayRef>) {

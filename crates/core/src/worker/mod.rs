@@ -248,7 +248,9 @@ impl Worker {
         let Some(known) = self.tasks.known.get(&job).filter(|known| known.has_piece(&units, &parts)) else {
             return self.leave_over("assigned a piece that is not part of a task");
         };
-        let inputs: BTreeSet<_> = known.task.arrays.iter().chain(&parts).flat_map(|a| &a.chunks).copied().collect();
+        let is_sent = |array: &&ArrayRef| !self.options.is_local || array.name().is_none();
+        let sent = known.task.arrays.iter().chain(&parts).filter(is_sent);
+        let inputs: BTreeSet<_> = sent.flat_map(|array| &array.chunks).copied().collect();
         let (needed_bytes, limit_bytes) = (total_bytes(inputs.iter()), self.options.memory_bytes);
         self.last_run += 1;
         let run = Assignment { id: RunId(self.last_run), task: known.task.clone(), units, manner, is_private, parts };

@@ -179,6 +179,13 @@ impl Merger {
         sizes.collect()
     }
 
+    /// Has a plain output [`finish`](Self::finish) empty, and not as it started.
+    pub fn leave_out(&mut self, index: usize) {
+        if let Merged::Plain(plain, _) = &mut self.merged_outputs[index] {
+            plain.contents = Vec::new().into();
+        }
+    }
+
     /// Every output.
     pub fn finish(mut self) -> Vec<Vec<u8>> {
         let count = self.merged_outputs.len();

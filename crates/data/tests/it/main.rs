@@ -38,6 +38,7 @@ fn one_output(kind: OutputKind, words: usize, item_bytes: Option<u64>, plan: Out
         folded: Vec::new(),
         counts_items: true,
         is_one_piece: false,
+        staying: Vec::new(),
     };
     Arc::new(Outputs::new(&shader, vec![plan]))
 }

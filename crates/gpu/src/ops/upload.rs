@@ -26,6 +26,9 @@ pub(crate) async fn array(stream: &CommandStream, array: &ArrayData) -> Result<R
     if let Some(buffer) = cached.as_ref().filter(|buffer| buffer.len_bytes == array.len_bytes()) {
         return Ok(buffer.clone());
     }
+    if array.on_device_bytes > 0 {
+        return Err(PieceError::InputGone);
+    }
     let buffer = stream.buffer(array.len_bytes()).await?;
     write_segments(stream, &buffer, &array.segments).await;
     Ok(cached.insert(Rc::new(buffer)).clone())

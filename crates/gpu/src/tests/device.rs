@@ -11,7 +11,7 @@ use crate::{Cancel, Device, DeviceOptions, adapters, pipeline::PipelineSource};
 
 /// Zeros under the id of `array`, so a piece that is given them is right only if the device has the array already.
 fn decoy_of(array: &ArrayData) -> ArrayData {
-    ArrayData { id: array.id, name: None, segments: vec![vec![0; array.len_bytes() as usize].into()] }
+    ArrayData { segments: vec![vec![0; array.len_bytes() as usize].into()], ..array.clone() }
 }
 
 fn refusal<T: std::fmt::Debug>(outcome: Result<T, PieceError>) -> ErrorCode {

@@ -13,8 +13,16 @@ pub(crate) struct PieceRequest<'a> {
     pub task: &'a Arc<Task>,
     pub units: Range<u64>,
     pub manner: Manner,
+    /// Whether its result stays on this machine, where the device can be asked for more of it later.
+    pub is_private: bool,
     pub arrays: &'a [ArrayData],
     pub parts: &'a [ArrayData],
+}
+
+impl PieceRequest<'_> {
+    pub fn is_whole_job(&self) -> bool {
+        self.units == (0..self.task.units())
+    }
 }
 
 /// One attempt at one piece, in stages. Only a program moves data while it dispatches, a batch at a time.
@@ -41,6 +49,7 @@ pub(super) trait Executor<'a>: Sized {
     async fn read_back(&self, stream: &CommandStream, buffers: &Self::Buffers) -> Result<Bytes, PieceError>;
 
     /// For each of the job's outputs, the buffer that holds just that output, given that the piece was all of the job.
+    /// Zeros follow it up to a multiple of 16 bytes, as they do an uploaded array.
     fn whole_outputs(&self, _buffers: &Self::Buffers) -> Vec<Option<Rc<Buffer>>> {
         Vec::new()
     }

@@ -41,6 +41,5 @@ async fn run_as<'a, E: Executor<'a>>(
     let buffers = executor.upload(stream).await?;
     executor.dispatch(stream, &buffers).await?;
     let result = executor.read_back(stream, &buffers).await?;
-    let is_whole = piece.units == (0..piece.task.units());
-    Ok((result, if is_whole { executor.whole_outputs(&buffers) } else { Vec::new() }))
+    Ok((result, if piece.is_private && piece.is_whole_job() { executor.whole_outputs(&buffers) } else { Vec::new() }))
 }

@@ -1,6 +1,6 @@
 //! Follows a kernel's integers from its builtins and inputs to the indices of its arrays.
 
-use std::{collections::BTreeMap, rc::Rc};
+use std::{cell::Cell, collections::BTreeMap, rc::Rc};
 
 use naga::{
     BinaryOperator as Op, Binding, BuiltIn, Expression, Function, GlobalVariable, Handle, Literal, LocalVariable,
@@ -36,6 +36,8 @@ pub(crate) struct Given<'a> {
     pub grid: &'a Grid,
     /// Of buffers that the kernel does not write.
     pub contents: BTreeMap<Variable, &'a [u8]>,
+    /// Is set if an integer is looked for in contents that are empty.
+    pub has_missed: &'a Cell<bool>,
     /// The word whose `atomicAdd` gives the slot.
     pub counter: Option<(Variable, u64)>,
 }
@@ -314,9 +316,9 @@ impl<'a> Follower<'a> {
         };
         match (&value, inner) {
             (&Value::Input(variable, at), TypeInner::Scalar(_) | TypeInner::Vector { .. }) => each(&mut |component| {
-                let bytes = usize::try_from(at)
-                    .ok()
-                    .and_then(|at| self.given.contents[&variable].get(at..)?.get(4 * component..));
+                let contents = self.given.contents[&variable];
+                self.given.has_missed.update(|so_far| so_far || (contents.is_empty() && is_integer(inner)));
+                let bytes = usize::try_from(at).ok().and_then(|at| contents.get(at..)?.get(4 * component..));
                 let word = bytes.and_then(|bytes| bytes.first_chunk()).filter(|_| is_integer(inner));
                 Value::of(word.map(|&word| Affine::constant(i32::from_le_bytes(word))))
             }),

@@ -6,7 +6,7 @@ use tabswarm_protocol::{ErrorCode, OutputKind, OutputSpec, SwarmError};
 use super::{Builder, Form};
 use crate::{
     AppendOptions, Type,
-    analysis::{self, Given, Global},
+    analysis::{self, Global},
     binding_error,
     layout::append::{counter, records, slot_fate},
 };
@@ -77,9 +77,7 @@ impl Builder<'_> {
     }
 
     fn accesses_by_slot(&self, holder: &Global, offset_bytes: u64) -> Option<analysis::Accesses> {
-        let contents = self.inputs.iter().map(|(&handle, bytes)| (handle, &bytes[..])).collect();
-        let counter = Some((holder.handle, offset_bytes));
-        analysis::accesses(self.kernel, &Given { grid: &self.prepared.task.grid, contents, counter })
+        self.follow_indices(Some((holder.handle, offset_bytes)))
     }
 
     /// Where the shader does not show its indices, each piece checks that it wrote only slots that it took.

@@ -5,7 +5,10 @@ mod outputs;
 mod shares;
 pub(crate) mod typed;
 
-use std::{cell::OnceCell, collections::BTreeMap};
+use std::{
+    cell::{Cell, OnceCell},
+    collections::BTreeMap,
+};
 
 use bytes::Bytes;
 use naga::{GlobalVariable, Handle};
@@ -50,6 +53,8 @@ pub struct Prepared {
     pub splits: Vec<Supply>,
     /// In the order of [`ShaderTask::outputs`].
     pub outputs: Vec<PreparedOutput>,
+    /// Whether the bytes of a [`Data::OnDevice`] might have shown another way to cut it.
+    pub has_missed_bytes: bool,
 }
 
 /// Bytes that pieces need.
@@ -57,7 +62,7 @@ pub struct Prepared {
 pub struct Supply {
     /// The binding that they are for.
     pub name: String,
-    /// Absent for [`Data::OnDemand`].
+    /// Absent for [`Data::OnDevice`] and [`Data::OnDemand`].
     pub bytes: Option<Bytes>,
     /// Turns a span of bytes into a range of the array's elements.
     pub element_bytes: u64,
@@ -122,6 +127,7 @@ pub fn prepare(
         watched: Vec::new(),
         folded: analysis::folded(&kernel),
         is_one_piece: cutting == Cutting::OnePiece,
+        staying: Vec::new(),
     };
     let prepared = Prepared {
         task,
@@ -131,6 +137,7 @@ pub fn prepare(
         arrays: Vec::new(),
         splits: Vec::new(),
         outputs: Vec::new(),
+        has_missed_bytes: false,
     };
     let inputs = lay_out_inputs(&kernel, &mut bindings)?;
     let appends = bindings.iter().filter_map(|(name, bind)| match bind {
@@ -138,8 +145,18 @@ pub fn prepare(
         _ => None,
     });
     let (appends, search): (Vec<_>, _) = (appends.collect(), outputs::usable_search(&kernel, &bindings));
-    let (array_sizes, accesses) = Default::default();
-    let mut builder = Builder { kernel: &kernel, cutting, search, appends, inputs, accesses, prepared, array_sizes };
+    let (array_sizes, accesses, has_missed_bytes) = Default::default();
+    let mut builder = Builder {
+        kernel: &kernel,
+        cutting,
+        search,
+        appends,
+        inputs,
+        accesses,
+        has_missed_bytes,
+        prepared,
+        array_sizes,
+    };
     for global in &kernel.globals {
         let appends = builder.appends.iter().map(|(name, path)| (&**name, &**path));
         let role = match bindings.remove(&global.name) {
@@ -150,7 +167,8 @@ pub fn prepare(
         builder.prepared.task.bindings.push(Binding { name: global.name.clone(), role });
     }
 
-    let Builder { mut prepared, array_sizes, .. } = builder;
+    let Builder { mut prepared, array_sizes, has_missed_bytes, .. } = builder;
+    prepared.has_missed_bytes = has_missed_bytes.get();
     let layout = Layout::new(&kernel, &prepared.task, &array_sizes, false)?;
     let (numerics, rounding) = analysis::numerics(&kernel, &layout, &prepared.task);
     for (output, (_, spec)) in prepared.outputs.iter_mut().zip(prepared.task.outputs()) {
@@ -210,7 +228,8 @@ fn lay_out_inputs(
         if let Data::Typed(bytes, numbers) = data {
             *data = Data::Bytes(typed::fit(&global.name, ty, bytes.clone(), *numbers, Purpose::Input)?);
         }
-        inputs.extend(data.bytes().map(|bytes| (global.handle, bytes.clone())));
+        let unread = matches!(data, Data::OnDevice { .. }).then(Bytes::new);
+        inputs.extend(data.bytes().cloned().or(unread).map(|bytes| (global.handle, bytes)));
     }
     Ok(inputs)
 }
@@ -225,6 +244,7 @@ struct Builder<'a> {
     inputs: BTreeMap<Handle<GlobalVariable>, Bytes>,
     /// Worked out only if some binding needs them.
     accesses: OnceCell<Option<Accesses>>,
+    has_missed_bytes: Cell<bool>,
     prepared: Prepared,
     array_sizes: Vec<u64>,
 }
@@ -234,6 +254,9 @@ impl Builder<'_> {
         let name = &global.name;
         if matches!(bind.source(), Some(Data::OnDemand { .. })) && !matches!(bind, Bind::Split(..)) {
             return Err(binding_error(name, "is made in parts, and only a split input can be; give its bytes"));
+        }
+        if matches!(bind.source(), Some(Data::OnDevice { .. })) && !matches!(bind, Bind::Whole(_) | Bind::Split(..)) {
+            return Err(binding_error(name, "is on a device, and only an input buffer can be; give its bytes"));
         }
         if matches!(global.class, Class::Texture(_)) && (bind.is_kept() || bind.tolerance().is_some()) {
             return Err(binding_error(
@@ -281,9 +304,8 @@ impl Builder<'_> {
             Some(Data::Typed(bytes, numbers)) => Some(typed::fit_texels(name, shape.format, bytes, numbers, purpose)?),
             other => other.as_ref().and_then(Data::bytes).cloned(),
         };
-        let array = texels
-            .clone()
-            .map(|bytes| self.array(Supply { name: name.clone(), bytes: Some(bytes), element_bytes: 1, ty: None }));
+        let supply = Supply { name: name.clone(), bytes: texels.clone(), element_bytes: 1, ty: None };
+        let array = texels.as_ref().map(|bytes| self.array(supply, bytes.len() as u64));
         if !is_output {
             return array.map(|array| Role::Texture { array, spec }).ok_or_else(|| misfit(global));
         }
@@ -309,12 +331,12 @@ impl Builder<'_> {
                 self.prepared.splits.push(supply);
                 Source::Split { share, len_bytes }
             }
-            None => Source::Whole { array: self.array(supply) },
+            None => Source::Whole { array: self.array(supply, len_bytes) },
         }
     }
 
-    fn array(&mut self, supply: Supply) -> u32 {
-        self.array_sizes.push(supply.bytes.as_ref().map_or(0, Bytes::len) as u64);
+    fn array(&mut self, supply: Supply, len_bytes: u64) -> u32 {
+        self.array_sizes.push(len_bytes);
         self.prepared.arrays.push(supply);
         self.array_sizes.len() as u32 - 1
     }
@@ -348,5 +370,9 @@ pub(crate) fn bytes_with(ty: &Type, len: u64) -> u64 {
 }
 
 fn data_bytes(ty: &Type, data: &Data) -> u64 {
-    if let Data::OnDemand { len } = *data { bytes_with(ty, len) } else { data.bytes().map_or(0, Bytes::len) as u64 }
+    match *data {
+        Data::OnDemand { len } => bytes_with(ty, len),
+        Data::OnDevice { len_bytes } => len_bytes,
+        _ => data.bytes().map_or(0, Bytes::len) as u64,
+    }
 }

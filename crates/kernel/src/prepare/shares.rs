@@ -1,5 +1,6 @@
 //! Which part of an array each item or workgroup owns: as its binding says, or as the shader shows.
 
+use naga::{GlobalVariable, Handle};
 use tabswarm_protocol::{Grid, Share, SwarmError};
 
 use super::{Builder, Cutting, element_bytes};
@@ -36,13 +37,17 @@ impl Builder<'_> {
         share.filter(|&share| len_bytes <= self.owned_bytes(share) && len_bytes.is_multiple_of(element_bytes(ty)))
     }
 
+    /// `counter` is the word whose `atomicAdd` gives an append's slot.
+    pub(super) fn follow_indices(&self, counter: Option<(Handle<GlobalVariable>, u64)>) -> Option<analysis::Accesses> {
+        let contents = self.inputs.iter().map(|(&handle, bytes)| (handle, &bytes[..])).collect();
+        let (grid, has_missed) = (&self.prepared.task.grid, &self.has_missed_bytes);
+        analysis::accesses(self.kernel, &analysis::Given { grid, contents, has_missed, counter })
+    }
+
     /// The share within which the shader shows every access to stay.
     pub(super) fn shown_share(&self, global: &Global, ty: &Type) -> Option<Share> {
         let (task, elements) = (&self.prepared.task, ty.elements().filter(|elements| elements.offset_bytes == 0)?);
-        let all = self.accesses.get_or_init(|| {
-            let contents = self.inputs.iter().map(|(&handle, bytes)| (handle, &bytes[..])).collect();
-            analysis::accesses(self.kernel, &analysis::Given { grid: &task.grid, contents, counter: None })
-        });
+        let all = self.accesses.get_or_init(|| self.follow_indices(None));
         let accesses = all.as_ref()?.get(&global.handle)?;
         let common = |elements_of: fn(Affine, &Grid) -> Option<u64>| {
             let mut each = accesses.iter().map(|access| elements_of(access.index?, &task.grid));

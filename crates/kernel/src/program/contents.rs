@@ -96,7 +96,9 @@ impl Encoder {
                 typed::fit_texels(name, shape.format, bytes, numbers, purpose)
             }
             (Data::Bytes(bytes) | Data::Stored(bytes), _) => Ok(bytes),
-            (Data::OnDemand { .. }, _) => Err(binding_error(name, "is made in parts; use `each` with a function")),
+            (Data::OnDevice { .. } | Data::OnDemand { .. }, _) => {
+                Err(binding_error(name, "is made in parts; use `each` with a function"))
+            }
         }
     }
 }

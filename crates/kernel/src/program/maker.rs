@@ -105,6 +105,7 @@ impl Maker<'_> {
             watched: Vec::new(),
             folded,
             is_one_piece: true,
+            staying: Vec::new(),
         };
         let mut layout = Layout::bind(&kernel, &shader, &lens, self.manner.is_inspected).map_err(named)?;
         for (slot, &operand) in layout.slots.iter_mut().zip(operands) {

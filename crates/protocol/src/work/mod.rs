@@ -16,7 +16,7 @@ pub use self::{
     },
     shader::{
         AddressMode, Binding, Compare, FilterMode, OutputKind, OutputSpec, Placing, ReduceOp, Role, SamplerSpec,
-        Scalar, ShaderTask, Share, Source, TextureSpec,
+        Scalar, ShaderTask, Share, Source, Staying, TextureSpec,
     },
 };
 

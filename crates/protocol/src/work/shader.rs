@@ -28,6 +28,18 @@ pub struct ShaderTask {
     pub folded: Vec<u32>,
     /// It runs as one dispatch on one device, so it need not be splittable, and its windows have no bound.
     pub is_one_piece: bool,
+    /// The outputs that may stay on the coordinator's own device, unread, if one private piece makes them.
+    #[serde(skip)]
+    pub staying: Vec<Staying>,
+}
+
+/// One of [`ShaderTask::staying`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Staying {
+    /// Its number among the outputs.
+    pub output: usize,
+    /// Whether all its words are f32. If not, none is a float.
+    pub has_floats: bool,
 }
 
 impl ShaderTask {

@@ -94,5 +94,6 @@ fn shader() -> ShaderTask {
         folded: vec![0x3f80_0000],
         counts_items: true,
         is_one_piece: false,
+        staying: Vec::new(),
     }
 }

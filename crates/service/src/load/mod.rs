@@ -220,7 +220,7 @@ fn source(data: Data) -> Source {
     match data {
         Data::Typed(bytes, numbers) => Source::Typed(bytes, numbers),
         Data::Bytes(bytes) | Data::Stored(bytes) => Source::Bytes(bytes),
-        Data::OnDemand { .. } => unreachable!("JSON has no functions"),
+        Data::OnDevice { .. } | Data::OnDemand { .. } => unreachable!("JSON has only bytes"),
     }
 }
 

@@ -115,6 +115,23 @@ fn a_conviction_voids_what_was_derived_from_that_peers_word_alone() {
 }
 
 #[test]
+fn an_array_that_a_volunteer_made_again_rests_on_its_word() {
+    let mut world = swarm([honest(), honest()]);
+    let (_, remade) = step(&mut world, job(100, 1.0), &[]);
+    world.finish();
+    let (running, _) = step(&mut world, job(1000, 20.0), &[remade]);
+    let (unrelated, _) = step(&mut world, job(1000, 20.0), &[]);
+    world.run_for(seconds(1));
+    world.tell(Event::ArrayRemade { array: remade, reliance: [[World::id(9)]].into_iter().collect() });
+    assert!(world.array(remade).loss.is_none());
+    world.tell(Event::StandingRestored { peer: World::id(9), standing: Standing::Convicted });
+    world.finish();
+    assert_eq!(world.array(remade).loss.as_ref().map(|error| error.code), Some(ErrorCode::ArrayGone));
+    assert_eq!(world.outcome(running).error().code, ErrorCode::ArrayGone);
+    assert_eq!(world.outcome(unrelated).report().items, 1000);
+}
+
+#[test]
 fn a_chain_goes_on_after_a_restart() {
     let mut world = swarm([honest(), honest()]);
     let (_, a) = step(&mut world, job(1000, 1.0), &[]);

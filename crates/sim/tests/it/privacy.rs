@@ -1,6 +1,6 @@
 //! Work that goes without hashes while it stays on the coordinator's own device.
 
-use tabswarm_sim::Incident;
+use tabswarm_sim::{Flaw, Incident};
 
 use crate::*;
 
@@ -51,4 +51,18 @@ fn a_report_calls_a_product_checked_only_where_volunteers_made_it() {
     let (own, lent) = (summary(build(Some(honest()), true, [])), summary(swarm([honest()])));
     assert!(own.starts_with("Trusted devices ran 1 of the 1 pieces"), "{own}");
     assert_eq!(lent, "All of the result was checked here, within rounding.");
+}
+
+#[test]
+fn an_input_on_the_device_is_fetched_only_for_a_part_of_it_a_volunteer_or_a_loss() {
+    let fetches = |model: JobModel, volunteers| {
+        let mut world = build(Some(honest()), true, vec![honest(); volunteers]);
+        let outcome = world.run_job(model.with(|plan| plan.has_inputs_on_device = true));
+        assert_eq!(outcome.report().items, 10_000);
+        (outcome.has_fetched, outcome.hashings)
+    };
+    assert_eq!(fetches(named(0.5), 0), (false, 0));
+    assert_eq!(fetches(named(0.5).with_split(100, false), 0), (true, 0));
+    assert_eq!(fetches(named(0.5).with_flaw(Flaw::InputIsGone), 0), (true, 0));
+    assert_eq!(fetches(named(200.0), 3), (true, 1));
 }

@@ -1,17 +1,41 @@
 //! The bytes of stored arrays. The core's table says when each is wanted, lost or free.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
+use bytes::Bytes;
+use futures::{channel::mpsc, future::join_all};
 use tabswarm_core::{ArrayId, Event};
-use tabswarm_protocol::{ArrayRef, PeerId, SwarmError};
+use tabswarm_platform::{sleep, spawn};
+use tabswarm_protocol::{ArrayRef, Hash, PeerId, SwarmError};
 
 use super::{Driver, Reply};
-use crate::array::{Contents, Keeper};
+use crate::{
+    array::{Contents, Keeper, Made},
+    resident::Resident,
+};
+
+/// A GPU may go for good and leave nothing to run a recipe on, so it is an array's only holder for no longer than this.
+const MOST_UNCOPIED: Duration = Duration::from_secs(1);
+
+/// Lets the outputs that a job keeps go without hashes, and is told those when they come, on whatever thread.
+#[derive(Clone)]
+pub struct Announcer(pub(super) mpsc::UnboundedSender<(ArrayId, ArrayRef)>);
+
+impl Announcer {
+    pub fn of(&self, array: ArrayId) -> impl Fn(ArrayRef) + Send + Sync + use<> {
+        let driver = self.0.clone();
+        move |hashes| drop(driver.unbounded_send((array, hashes)))
+    }
+}
 
 pub(super) struct KeptArray {
     keeper: Keeper,
     /// From when it is made until it is lost.
-    contents: Option<Arc<Contents>>,
+    contents: Option<Made>,
     /// While it is on its way to peers: the chunks that it holds in the store, and whom to tell.
     placing: Option<(ArrayRef, Reply)>,
 }
@@ -24,13 +48,21 @@ impl Driver {
     pub(super) fn store_array(&mut self, keeper: Keeper, contents: Arc<Contents>, peers: Vec<PeerId>, reply: Reply) {
         let (array, reliance) = (keeper.id, contents.reliance.clone());
         let chunks = contents.chunked.clone().put_in(&mut self.chunks);
-        self.arrays
-            .insert(array, KeptArray { keeper, contents: Some(contents), placing: Some((chunks.clone(), reply)) });
+        self.arrays.insert(
+            array,
+            KeptArray { keeper, contents: Some(Made::Here(contents)), placing: Some((chunks.clone(), reply)) },
+        );
         self.feed(Event::ArrayStored { array, contents: chunks, reliance, peers });
     }
 
-    pub(super) fn fill_array(&mut self, array: ArrayId, contents: Arc<Contents>) {
-        let chunks = contents.chunked.at_best().array;
+    pub(super) fn fill_array(&mut self, array: ArrayId, contents: Made) {
+        let chunks = match &contents {
+            Made::Here(contents) => contents.chunked.at_best().array,
+            Made::OnDevice(resident) => {
+                spawn(copy_if_kept_long(Arc::downgrade(resident)));
+                resident.origin.found().map_or_else(|| resident.array.clone(), |found| found.chunked.at_best().array)
+            }
+        };
         self.arrays.entry(array).and_modify(|kept| kept.contents = Some(contents));
         self.feed(Event::ArrayMade { array, contents: chunks });
     }
@@ -42,8 +74,24 @@ impl Driver {
         }
     }
 
-    pub(super) fn stored_inputs(&self, arrays: &[ArrayId]) -> BTreeMap<ArrayId, Arc<Contents>> {
+    pub(super) fn stored_inputs(&self, arrays: &[ArrayId]) -> BTreeMap<ArrayId, Made> {
         arrays.iter().filter_map(|id| Some((*id, self.arrays.get(id)?.contents.clone()?))).collect()
+    }
+
+    pub(super) fn read_from_device(&self, array: Hash) -> impl Future<Output = Option<Bytes>> + use<> {
+        let reading = self.engine.as_ref().map(|engine| engine.read(array));
+        async { reading?.await }
+    }
+
+    /// An array can still be read once its swarm has closed.
+    pub(super) async fn empty_device(&self) {
+        let residents = self.arrays.values().filter_map(|kept| kept.contents.as_ref()?.resident());
+        let copy = async |resident: &Arc<Resident>| {
+            if let Some(bytes) = self.read_from_device(resident.array.id()).await {
+                resident.settle(bytes).await;
+            }
+        };
+        join_all(residents.map(copy)).await;
     }
 
     pub(super) fn placed(&mut self, array: ArrayId, result: Result<(), SwarmError>) {
@@ -68,5 +116,13 @@ impl Driver {
 
     pub(super) fn release_chunks(&mut self, array: &ArrayRef) {
         array.chunks.iter().for_each(|chunk| self.chunks.release(&chunk.hash));
+    }
+}
+
+async fn copy_if_kept_long(resident: Weak<Resident>) {
+    sleep(MOST_UNCOPIED).await;
+    if let Some(resident) = resident.upgrade() {
+        // Whoever needs it next tries again, and is told of a failure.
+        resident.origin.contents().await.ok();
     }
 }

@@ -2,28 +2,29 @@
 
 use std::{borrow::Cow, collections::BTreeMap, ops::Range, sync::Arc};
 
-use futures::{TryFutureExt, channel::mpsc, future::try_join_all};
+use futures::{TryFutureExt, future::try_join_all};
 use tabswarm_core::{Accumulator, ArrayId, JobPlan, MergeOutcome, Progress, Report};
-use tabswarm_data::{ArrayData, ChunkStore, MergeError, Name, steps};
+use tabswarm_data::{ArrayData, ChunkStore, MergeError, Name, delta::Left, steps};
 use tabswarm_platform::yield_if_due;
 use tabswarm_protocol::{ArrayRef, SwarmError};
 
-use super::saver::Saver;
+use super::{Announcer, saver::Saver};
 use crate::{
     Output, Outputs, StoredArray,
-    array::Contents,
+    array::{Contents, Made},
     chunked::Chunked,
     job::no_such_output,
     output::present,
-    work::{OutputForm, Prepared, Results},
+    resident::{Label, Resident},
+    work::{OutputForm, Prepared, Results, Supplied},
 };
 
 pub(super) struct Gathering {
     pub results: Box<dyn Results>,
     /// Their chunks are to be released when the job ends.
     pub inputs: Vec<ArrayRef>,
-    /// The same with their bytes, while any of them has no hashes.
-    pub unhashed: Vec<Chunked>,
+    /// All that are at hand, if any of them has no hashes.
+    pub unhashed: Vec<Supplied>,
     pub saver: Option<Saver>,
     /// As it was last told.
     pub progress: Progress,
@@ -33,15 +34,13 @@ pub(super) struct Gathering {
     units: u64,
 }
 
-/// Lets the outputs that a job keeps go without hashes, and is told those when they come, on whatever thread.
-pub(super) type Announcer = mpsc::UnboundedSender<(ArrayId, ArrayRef)>;
-
 impl Gathering {
     pub fn new(prepared: Prepared, saver: Option<Saver>, chunks: &mut ChunkStore) -> (Self, JobPlan) {
         let Prepared { mut plan, arrays, outputs, results, .. } = prepared;
         plan.max_accumulators = results.max_accumulators();
         let unhashed = if plan.inputs().any(|array| array.name().is_some()) { arrays.clone() } else { Vec::new() };
-        let inputs = arrays.into_iter().map(|array| array.put_in(chunks)).collect();
+        let put = |input| if let Supplied::Here(chunked) = input { Some(chunked.put_in(chunks)) } else { None };
+        let inputs = arrays.into_iter().filter_map(put).collect();
         let (progress, units) = (Progress::unstarted(None), plan.task.units());
         (Self { results, inputs, unhashed, saver, progress, outputs, whole_result: None, units }, plan)
     }
@@ -112,39 +111,50 @@ impl Gathering {
         Ok(())
     }
 
-    /// Gives the outputs, of which those in `kept` are moved into their arrays, and those arrays' contents.
+    /// Gives the outputs, of which those in `kept` are moved into their arrays, and what those arrays hold. They go without
+    /// hashes if there is a GPU here to use them so.
     pub async fn finish(
         self,
         report: &mut Report,
         kept: BTreeMap<String, StoredArray>,
-        announcer: Option<Announcer>,
-    ) -> (Outputs, Vec<(ArrayId, Arc<Contents>)>) {
+        announcer: Announcer,
+        has_gpu: bool,
+    ) -> (Outputs, Vec<(ArrayId, Made)>) {
         let on_device = |index| self.whole_result.clone().filter(|_| self.results.is_verbatim(index));
         let names: Vec<_> = (0..self.outputs.len()).map(on_device).collect();
-        let contents = self.results.finish();
-        for (output, bytes) in self.outputs.iter().zip(&contents) {
-            let counts = output.lanes.count_non_finite(bytes, &yield_if_due).await;
+        let (stayed, contents) = (self.results.stayed(), self.results.finish());
+        let stayed =
+            |index| stayed.as_ref().and_then(|(outputs, recipe)| Some((*outputs.get(&index)?, recipe.clone())));
+        for (index, (output, bytes)) in self.outputs.iter().zip(&contents).enumerate() {
+            let counts = match stayed(index) {
+                Some((left, _)) => left.non_finite,
+                None => output.lanes.count_non_finite(bytes, &yield_if_due).await,
+            };
             report.non_finite.extend(counts.map(|counts| (output.name.clone(), counts)));
         }
-        let (mut outputs, mut made) = (present(&self.outputs, contents), Vec::new());
+        let (mut outputs, mut all_made) = (present(&self.outputs, contents), Vec::new());
         for (index, (output, name)) in self.outputs.into_iter().zip(names).enumerate() {
             let Some(array) = kept.get(&output.name) else { continue };
-            let Some(Output::Array { element, bytes }) = outputs.insert(output.name, Output::Kept(array.clone()))
+            let Some(Output::Array { element, bytes }) =
+                outputs.insert(output.name.clone(), Output::Kept(array.clone()))
             else {
                 continue;
             };
-            let (id, name) = (array.id(), name.unwrap_or_else(Name::fresh));
-            let chunked = match announcer.clone() {
-                Some(to) => {
-                    Chunked::kept(bytes, &name, index, move |hashes| drop(to.unbounded_send((id, hashes)))).await
-                }
-                None => Chunked::fine(bytes).await,
+            let (id, name, reliance) =
+                (array.id(), name.unwrap_or_else(Name::fresh), report.verification.rests_on.clone());
+            let made = if let Some((Left { len_bytes, .. }, recipe)) = stayed(index) {
+                let (swarm, output, announcer) = (array.swarm().clone(), (index, output.name), announcer.clone());
+                let label = Label { swarm, id, output, element, len_bytes, reliance, announcer };
+                Made::OnDevice(Arc::new(Resident::new(label, name, recipe)))
+            } else if has_gpu {
+                Made::Here(Contents::new(element, Chunked::kept(bytes, &name, index, announcer.of(id)).await, reliance))
+            } else {
+                Made::Here(Contents::new(element, Chunked::fine(bytes).await, reliance))
             };
-            let contents = Contents::new(element, chunked, report.verification.rests_on.clone());
-            array.settle(Ok(contents.clone()));
-            made.push((id, contents));
+            array.settle(Ok(made.clone()));
+            all_made.push((id, made));
         }
-        (outputs, made)
+        (outputs, all_made)
     }
 
     fn mark_stale(&mut self) {

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, ops::Range};
 
 use bytes::Bytes;
-use futures::future::OptionFuture;
+use futures::{StreamExt, TryStreamExt, future::OptionFuture, stream};
 use tabswarm_core::{Accumulator, ArrayId, Event, JobSnapshot, JobTerms, Report, Strategy, Ticket};
 use tabswarm_data::ArrayData;
 use tabswarm_platform::spawn;
@@ -25,7 +25,7 @@ use crate::{
         checkpoint::{Header, SavedJob},
         standings::Standings,
     },
-    work::{Judging, Request},
+    work::{Judging, Request, Supplied},
 };
 
 /// A job as a handle sends it.
@@ -94,23 +94,30 @@ impl Driver {
         }
     }
 
-    pub(super) fn hash_inputs(&mut self, job: JobNumber) {
-        let Some(gathering) = self.gathering_mut(job) else { return };
-        let (unhashed, inbox) = (std::mem::take(&mut gathering.unhashed), self.inbox.clone());
+    pub(super) fn fetch_inputs(&mut self, job: JobNumber, must_hash: bool) {
+        let Some(gathering) = self.gathering(job) else { return };
+        let (unhashed, inbox) = (gathering.unhashed.clone(), self.inbox.clone());
+        let fetch = async move |input: Supplied| {
+            let input = input.fetched().await?;
+            Ok(if must_hash { input.hashed().await } else { input })
+        };
         spawn(async move {
-            let mut inputs = Vec::new();
-            for input in unhashed {
-                inputs.push(input.hashed().await);
-            }
-            inbox.post(Input::InputsHashed(job, inputs));
+            inbox.post(match stream::iter(unhashed).then(|input| fetch(input)).try_collect().await {
+                Ok(inputs) if must_hash => Input::InputsHashed(job, inputs),
+                Ok(inputs) => Input::InputsFetched(job, inputs),
+                Err(error) => Input::Core(Event::JobAborted { job, error }),
+            });
         });
     }
 
-    pub(super) fn on_inputs_hashed(&mut self, job: JobNumber, inputs: Vec<Chunked>) {
-        let Some(ActiveJob { stage: Stage::Running(gathering), .. }) = self.jobs.get_mut(&job) else { return };
+    /// Puts them in the store until the job ends, unless it has.
+    pub(super) fn hold_inputs(&mut self, job: JobNumber, inputs: Vec<Chunked>) -> Vec<ArrayRef> {
+        let Some(ActiveJob { stage: Stage::Running(gathering), .. }) = self.jobs.get_mut(&job) else {
+            return Vec::new();
+        };
         let inputs: Vec<_> = inputs.into_iter().map(|input| input.put_in(&mut self.chunks)).collect();
         gathering.inputs.extend(inputs.iter().cloned());
-        self.feed(Event::InputsHashed { job, inputs });
+        inputs
     }
 
     /// Hands a job that has passed the intake to the core.
@@ -170,11 +177,11 @@ impl Driver {
         }
         // Whoever awaits the job may run it again at once, so the checkpoint must be free by then.
         let (saved, inbox) = (OptionFuture::from(gathering.saver.take().map(|saver| saver.ended)), self.inbox.clone());
-        let announcer = self.has_working_gpu().then(|| self.hashes.clone());
+        let (announcer, has_gpu) = (self.hashes.clone(), self.has_working_gpu());
         let finishing = async move {
             saved.await;
             let mut report = report?;
-            let (outputs, made) = gathering.finish(&mut report, kept, announcer).await;
+            let (outputs, made) = gathering.finish(&mut report, kept, announcer, has_gpu).await;
             made.into_iter().for_each(|(array, contents)| inbox.post(Input::ArrayMade(array, contents)));
             Ok(JobResult { outputs, report })
         };

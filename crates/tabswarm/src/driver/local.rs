@@ -48,7 +48,9 @@ impl Driver {
 
     /// Passes on one thing that the engine has to say, if there is any.
     pub(super) fn hear_engine(&mut self) -> bool {
-        let Some(outgoing) = self.engine.as_mut().and_then(Engine::poll_outgoing) else { return false };
+        let Some(outgoing) = self.engine.as_mut().and_then(|engine| engine.poll_outgoing(Some(&self.chunks))) else {
+            return false;
+        };
         let peer = self.node.id();
         match outgoing {
             Outgoing::Message(message) => self.feed(Event::Received { peer, message }),

@@ -23,16 +23,17 @@ use futures::{
     future::{Fuse, FusedFuture},
     select,
 };
-use tabswarm_core::{Action, ArrayId, Coordinator, Event, LinkKind, LogEntry, PeerStatus, Ticket, WorkerEvent};
+use tabswarm_core::{
+    Action, ArrayId, Coordinator, Event, LinkKind, LogEntry, PeerStatus, Reliance, Ticket, WorkerEvent,
+};
 use tabswarm_data::ChunkStore;
 use tabswarm_net::{Event as LinkEvent, Events, Farewell, Lane, Node, Route};
-use tabswarm_platform::{now, sleep, yield_if_due};
-use tabswarm_protocol::{ArrayRef, ChunkRef, ErrorCode, JobNumber, Message, PeerId, SwarmError};
+use tabswarm_platform::{now, sleep, spawn, yield_if_due};
+use tabswarm_protocol::{ArrayRef, ChunkRef, ErrorCode, Hash, JobNumber, Message, PeerId, SwarmError};
 
-pub use self::jobs::Submission;
+pub use self::{arrays::Announcer, jobs::Submission};
 use self::{
     arrays::KeptArray,
-    gathering::Announcer,
     intake::{Admitted, Intake},
     jobs::ActiveJob,
     publishing::Publisher,
@@ -40,7 +41,7 @@ use self::{
 };
 use crate::{
     Listener, Output, SwarmOptions,
-    array::{Contents, Keeper},
+    array::{Contents, Keeper, Made},
     chunked::Chunked,
     engine::{Engine, News},
     launch::{AfterShutdown, Ready},
@@ -61,6 +62,14 @@ pub enum Command {
         reply: Reply,
     },
     Release(ArrayId),
+    ReadFromDevice {
+        array: Hash,
+        reply: Reply<Option<Bytes>>,
+    },
+    Remade {
+        array: ArrayId,
+        reliance: Reliance,
+    },
     Stop(JobNumber),
     Abort {
         job: JobNumber,
@@ -101,8 +110,9 @@ pub enum Command {
 enum Input {
     /// With the number of the engine that it is from.
     Engine(u64, News),
-    ArrayMade(ArrayId, Arc<Contents>),
+    ArrayMade(ArrayId, Made),
     InputsHashed(JobNumber, Vec<Chunked>),
+    InputsFetched(JobNumber, Vec<Chunked>),
     Core(Event),
     Admitted(JobNumber, Result<Box<Admitted>, SwarmError>),
     PartsMade(Ticket, Result<Vec<Chunked>, SwarmError>),
@@ -161,6 +171,7 @@ pub async fn run(options: SwarmOptions, ready: Ready<Swarm>) -> AfterShutdown {
     driver.publish();
     ready.send(Ok(swarm)).ok();
     let (reason, reply) = driver.serve(&mut sources).await;
+    driver.empty_device().await;
     sources.commands.close();
     driver.close(reason).await;
     Box::new(|| drop(reply.map(|reply| reply.send(Ok(())))))
@@ -224,6 +235,10 @@ impl Driver {
             Command::Submit(job, submission) => self.receive(job, *submission),
             Command::Store { keeper, contents, peers, reply } => self.store_array(keeper, contents, peers, reply),
             Command::Release(array) => self.feed(Event::ArrayReleased { array }),
+            Command::ReadFromDevice { array, reply } => {
+                spawn(self.read_from_device(array).map(|bytes| drop(reply.send(Ok(bytes)))));
+            }
+            Command::Remade { array, reliance } => self.feed(Event::ArrayRemade { array, reliance }),
             Command::Stop(job) => self.feed(Event::JobStopped { job }),
             Command::Abort { job, error } => self.abort(job, error).await,
             Command::Read { job, name, reply } => self.read(job, name, reply).await,
@@ -277,7 +292,14 @@ impl Driver {
             Input::Core(event) => self.feed(event),
             Input::Engine(engine, news) => self.handle_news(engine, news),
             Input::ArrayMade(array, contents) => self.fill_array(array, contents),
-            Input::InputsHashed(job, inputs) => self.on_inputs_hashed(job, inputs),
+            Input::InputsHashed(job, inputs) => {
+                let inputs = self.hold_inputs(job, inputs);
+                self.feed(Event::InputsHashed { job, inputs });
+            }
+            Input::InputsFetched(job, inputs) => {
+                self.hold_inputs(job, inputs);
+                self.feed(Event::InputsFetched { job });
+            }
             Input::Admitted(job, admitted) => self.start(job, admitted).await,
             Input::PartsMade(ticket, parts) => {
                 let parts = parts.map(|parts| parts.into_iter().map(|part| part.put_in(&mut self.chunks)).collect());
@@ -365,7 +387,8 @@ impl Driver {
             Action::Prepare { job } => self.prepare(job),
             Action::StandingChanged { peer, standing } => self.store_standing(peer, standing).await,
             Action::PeersChanged => self.announce_change(),
-            Action::HashInputs { job } => self.hash_inputs(job),
+            Action::HashInputs { job } => self.fetch_inputs(job, true),
+            Action::FetchInputs { job } => self.fetch_inputs(job, false),
             Action::MakeParts { ticket, job, units, spans, is_private } => {
                 self.make_parts(ticket, job, units, spans, is_private)
             }

@@ -17,7 +17,7 @@ use tabswarm_net::{HostOptions, Identity, Secret};
 use tabswarm_platform::random_bytes;
 use tabswarm_protocol::{ErrorCode, SwarmError};
 
-use super::{Driver, Inbox, Sources, intake::Intake};
+use super::{Announcer, Driver, Inbox, Sources, intake::Intake};
 use crate::{
     SwarmOptions,
     engine::Processor,
@@ -137,7 +137,7 @@ pub(super) async fn start(mut options: SwarmOptions) -> Result<(Driver, Sources,
         engines: 0,
         is_local_working: options.is_local_working,
         inbox,
-        hashes: announcer,
+        hashes: Announcer(announcer),
         on_change: options.on_change,
     };
 

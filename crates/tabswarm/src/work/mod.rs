@@ -9,12 +9,17 @@ use std::{borrow::Cow, ops::Range, sync::Arc};
 use bytes::Bytes;
 use futures::future::LocalBoxFuture;
 use tabswarm_core::{Accumulator, Finding, JobPlan, MergeOutcome, SplitSource};
-use tabswarm_data::{ArrayData, Lanes, MergeError};
+use tabswarm_data::{ArrayData, Lanes, MergeError, delta::Stayed};
 use tabswarm_kernel::Form;
-use tabswarm_protocol::{Needs, SwarmError, Task, Work};
+use tabswarm_protocol::{ArrayRef, Needs, SwarmError, Task, Work};
 
 pub use self::matmul::{MatmulOptions, MatmulSettings, Matrix, Operand, add_product_on_cpu, cpu};
-use crate::{Source, chunked::Chunked, source::Stock};
+use crate::{
+    Source,
+    chunked::Chunked,
+    resident::{Recipe, Resident},
+    source::Stock,
+};
 
 /// A job as it was submitted.
 pub(crate) trait Request: Send {
@@ -63,6 +68,11 @@ pub(crate) trait Results {
         false
     }
 
+    /// The outputs that such a piece left on the device, which [`finish`](Self::finish) empty, and how to make them again.
+    fn stayed(&self) -> Option<(Stayed, Arc<Recipe>)> {
+        None
+    }
+
     fn drop_accumulator(&mut self, accumulator: Accumulator);
 
     /// Forgets the legs that `units` have run.
@@ -89,11 +99,35 @@ pub(crate) trait Results {
 pub(crate) struct Prepared {
     pub plan: JobPlan,
     /// The inputs that are at hand: the whole ones, then the split ones.
-    pub arrays: Vec<Chunked>,
+    pub arrays: Vec<Supplied>,
     pub outputs: Vec<OutputForm>,
     pub results: Box<dyn Results>,
     /// Has been fed what decides the result. A checkpoint keeps its hash, so it must not change.
     pub fingerprint: blake3::Hasher,
+}
+
+/// An input that is at hand.
+#[derive(Clone)]
+pub(crate) enum Supplied {
+    Here(Chunked),
+    OnDevice(Arc<Resident>),
+}
+
+impl Supplied {
+    pub fn array(&self) -> &ArrayRef {
+        match self {
+            Self::Here(chunked) => &chunked.array,
+            Self::OnDevice(resident) => &resident.array,
+        }
+    }
+
+    /// With its bytes, under the same labels.
+    pub async fn fetched(self) -> Result<Chunked, SwarmError> {
+        match self {
+            Self::Here(chunked) => Ok(chunked),
+            Self::OnDevice(resident) => Ok(resident.origin.contents().await?.chunked.clone()),
+        }
+    }
 }
 
 /// How an output's bytes are to be read.
@@ -108,15 +142,16 @@ pub(crate) struct OutputForm {
 fn plan_for(
     work: Work,
     needs: Needs,
-    mut arrays: Vec<Chunked>,
-    splits: Vec<Option<Chunked>>,
-) -> (JobPlan, Vec<Chunked>) {
-    let whole = arrays.iter().map(|hashed| hashed.array.clone()).collect();
+    mut arrays: Vec<Supplied>,
+    splits: Vec<Option<Supplied>>,
+) -> (JobPlan, Vec<Supplied>) {
+    let whole = arrays.iter().map(|input| input.array().clone()).collect();
     let mut plan = JobPlan::new(Arc::new(Task { work, arrays: whole, needs }));
-    let source = |split: &Option<Chunked>| {
-        split.as_ref().map_or(SplitSource::OnDemand, |it| SplitSource::Array(it.array.clone()))
+    let source = |split: &Option<Supplied>| {
+        split.as_ref().map_or(SplitSource::OnDemand, |it| SplitSource::Array(it.array().clone()))
     };
     plan.splits = splits.iter().map(source).collect();
     arrays.extend(splits.into_iter().flatten());
+    plan.has_inputs_on_device = arrays.iter().any(|input| matches!(input, Supplied::OnDevice(_)));
     (plan, arrays)
 }

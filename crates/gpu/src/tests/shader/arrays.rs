@@ -207,7 +207,12 @@ fn a_split_input_of_512_mb_runs_on_128_mib_bindings() {
 
 /// The piece's one exact sum, which ends its result.
 async fn run_with_part(device: &Device, job: &Job, units: std::ops::Range<u64>, part: Vec<u8>) -> u64 {
-    let part = ArrayData { id: Hash::of(&units.start.to_le_bytes()), name: None, segments: vec![part.into()] };
+    let part = ArrayData {
+        id: Hash::of(&units.start.to_le_bytes()),
+        name: None,
+        on_device_bytes: 0,
+        segments: vec![part.into()],
+    };
     let result =
         device.run(&job.task, units, Manner::default(), Vec::new(), vec![part], Cancel::new()).await.unwrap().result;
     u64::from_le_bytes(*result.last_chunk().unwrap())

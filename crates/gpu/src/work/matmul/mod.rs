@@ -88,6 +88,6 @@ impl<'a> Executor<'a> for MatmulExecutor<'a> {
     }
 
     fn whole_outputs(&self, buffers: &Buffers) -> Vec<Option<Rc<Buffer>>> {
-        vec![Some(buffers.launch.product.clone())]
+        vec![Some(buffers.launch.product.clone()).filter(|product| product.len_bytes.is_multiple_of(16))]
     }
 }

@@ -6,7 +6,7 @@ mod resources;
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
 
 use bytes::Bytes;
-use tabswarm_data::delta::{Pristine, ResultWriter};
+use tabswarm_data::delta::{Left, Pristine, ResultWriter};
 use tabswarm_kernel::{Contents, PiecePlan};
 use tabswarm_platform::{random_bytes, yield_if_due};
 use tabswarm_protocol::{Manner, OutputKind, PieceError, Role, ShaderTask, SwarmError};
@@ -19,7 +19,12 @@ use super::{
     executor::{Executor, PieceRequest},
     rewritten, trial,
 };
-use crate::{memory::Buffer, ops::dispatch, pipeline::Pipeline, stream::CommandStream};
+use crate::{
+    memory::Buffer,
+    ops::{dispatch, non_finite},
+    pipeline::Pipeline,
+    stream::CommandStream,
+};
 
 type Plans = RefCell<BTreeMap<Manner, Result<Rc<Plan>, SwarmError>>>;
 
@@ -66,10 +71,22 @@ impl<'a> Executor<'a> for ShaderExecutor<'a> {
         .await
     }
 
-    /// The result is the deltas of the outputs.
+    /// The result is the deltas of the outputs that do not stay.
     async fn read_back(&self, stream: &CommandStream, resources: &Resources) -> Result<Bytes, PieceError> {
         let piece = self.piece();
-        let mut left = resources.read_back(stream).await?;
+        let wanted =
+            if self.request.is_private && self.request.is_whole_job() { &self.shader.staying[..] } else { &[] };
+        let outputs: Vec<_> = self.verbatim_outputs(resources).collect();
+        let (mut staying, mut unread, mut counts) = (Vec::new(), Vec::new(), Vec::new());
+        for each in wanted {
+            let (position, Some(buffer)) = &outputs[each.output] else { continue };
+            staying.push((each, buffer.len_bytes as usize));
+            unread.push(*position);
+            if each.has_floats {
+                counts.push(non_finite::count(stream, buffer).await?);
+            }
+        }
+        let (mut left, counts) = resources.read_back(stream, &unread, &counts).await?;
         if !piece.check_status(&left.status)? {
             return Err(stream.left_undone("a dispatch"));
         }
@@ -77,8 +94,17 @@ impl<'a> Executor<'a> for ShaderExecutor<'a> {
         if self.request.manner.is_portable {
             piece.settle_textures(&mut left.after);
         }
-        let mut result = ResultWriter::default();
+        let mut counts = counts.iter().map(|bytes| non_finite::read(bytes));
+        let stayed = staying.into_iter().map(|(each, len_bytes)| {
+            (each.output, Left { len_bytes, non_finite: each.has_floats.then(|| counts.next()).flatten() })
+        });
+        let mut result =
+            if wanted.is_empty() { ResultWriter::default() } else { ResultWriter::after(&stayed.collect()) };
         for (position, slot) in self.plan.rewritten.slots().iter().enumerate() {
+            if unread.contains(&position) {
+                result.push_nothing();
+                continue;
+            }
             let joined;
             let before = match slot.first_contents() {
                 Some(Contents::Fill(bits)) => Pristine::Fill(bits),
@@ -99,17 +125,22 @@ impl<'a> Executor<'a> for ShaderExecutor<'a> {
     }
 
     fn whole_outputs(&self, resources: &Resources) -> Vec<Option<Rc<Buffer>>> {
-        let slots = self.shader.bindings.iter().zip(self.plan.rewritten.slots()).enumerate();
-        let outputs = slots.filter_map(|(position, (binding, slot))| {
-            let Role::Output(output) = &binding.role else { return None };
-            let is_verbatim = matches!(output.kind, OutputKind::Plain { .. }) && slot.offset_bytes == 0;
-            Some(resources.buffer(position).filter(|buffer| is_verbatim && buffer.len_bytes == output.len_bytes))
-        });
-        outputs.collect()
+        self.verbatim_outputs(resources).map(|(_, buffer)| buffer).collect()
     }
 }
 
 impl ShaderExecutor<'_> {
+    /// For each output, the position of its slot, and its buffer if that holds just the output.
+    fn verbatim_outputs(&self, resources: &Resources) -> impl Iterator<Item = (usize, Option<Rc<Buffer>>)> {
+        let slots = self.shader.bindings.iter().zip(self.plan.rewritten.slots()).enumerate();
+        slots.filter_map(|(position, (binding, slot))| {
+            let Role::Output(output) = &binding.role else { return None };
+            let is_verbatim = matches!(output.kind, OutputKind::Plain { .. }) && slot.offset_bytes == 0;
+            let is_just_that = |buffer: &Rc<Buffer>| is_verbatim && buffer.len_bytes == output.len_bytes;
+            Some((position, resources.buffer(position).filter(is_just_that)))
+        })
+    }
+
     fn piece(&self) -> PiecePlan<'_> {
         PiecePlan::new(&self.plan.rewritten, self.shader, self.request.units.clone(), self.nonce)
     }

@@ -117,7 +117,7 @@ impl Resources {
 
         stream.encode(|encoder| {
             for buffer in fresh.iter().map(|(buffer, ..)| &**buffer).chain(&status) {
-                encoder.clear_buffer(&buffer.raw, 0, Some(buffer.len_bytes));
+                encoder.clear_buffer(&buffer.raw, 0, Some(buffer.len_bytes.next_multiple_of(16)));
             }
             for (buffer, offset_bytes, source) in &fresh {
                 if let Some(source) = source {
@@ -163,10 +163,17 @@ impl Resources {
         [stream.create(|device| pipeline.bind(device, &bindings))]
     }
 
-    pub(super) async fn read_back(&self, stream: &CommandStream) -> Result<ReadBack, PieceError> {
+    /// Leaves out the slots at the positions `unread`, and gives the bytes of `others` too.
+    pub(super) async fn read_back(
+        &self,
+        stream: &CommandStream,
+        unread: &[usize],
+        others: &[Buffer],
+    ) -> Result<(ReadBack, Vec<Vec<u8>>), PieceError> {
         let mut written = Vec::new();
         for (position, (slot, bound)) in self.plan.rewritten.slots().iter().zip(&self.bound).enumerate() {
             let buffer = match (&slot.resource, bound) {
+                _ if unread.contains(&position) => continue,
                 (Resource::Written(_), Bound::Buffer { buffer, .. }) => buffer.clone(),
                 (Resource::StorageTexture, Bound::Texture(texture)) => Rc::new(texture.copy_out(stream).await?),
                 _ => continue,
@@ -176,11 +183,13 @@ impl Resources {
         let host = written.iter().find(|(position, ..)| Some(*position) == self.plan.rewritten.status_host());
         let status = self.status.as_ref().or(host.map(|(.., buffer)| &**buffer));
         let shadow = self.shadow.as_ref().map(|shadow| (&*shadow.buffer, shadow.outputs.clone()));
-        let spans = written.iter().map(|(_, span, buffer)| (&**buffer, span.clone()));
+        let spans = others.iter().map(|buffer| (buffer, 0..buffer.len_bytes));
+        let spans = spans.chain(written.iter().map(|(_, span, buffer)| (&**buffer, span.clone())));
         let spans: Vec<_> =
             spans.chain(status.map(|buffer| (buffer, 0..self.plan.rewritten.status_bytes()))).chain(shadow).collect();
 
         let mut contents = readback::spans(stream, &spans).await?.into_iter();
+        let others = contents.by_ref().take(others.len()).collect();
         let mut after = vec![Vec::new(); self.bound.len()];
         for ((position, ..), mut bytes) in written.iter().zip(&mut contents) {
             if let Bound::Texture(texture) = &self.bound[*position] {
@@ -189,7 +198,7 @@ impl Resources {
             after[*position] = bytes;
         }
         let [status, shadow] = [(); 2].map(|()| contents.next().unwrap_or_default());
-        Ok(ReadBack { status, shadow, after })
+        Ok((ReadBack { status, shadow, after }, others))
     }
 }
 

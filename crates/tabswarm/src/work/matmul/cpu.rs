@@ -70,7 +70,7 @@ pub async fn run(
             busy += now() - started;
         }
     }
-    Ok(PieceOutput { result: Bytes::copy_from_slice(bytemuck::cast_slice(&c)), busy, on_device: Default::default() })
+    Ok(PieceOutput { result: Bytes::copy_from_slice(bytemuck::cast_slice(&c)), busy })
 }
 
 fn floats(array: &ArrayData, is_f16: bool) -> Vec<f32> {

@@ -110,7 +110,7 @@ async fn prepare(task: MatmulTask, [a, b]: [Held; 2], stored: &Stock) -> Result<
     plan.numerics = Numerics { has_floats: true, is_tolerant: true, variance: None };
     let mut fingerprint = blake3::Hasher::new_derive_key("tabswarm 1 matmul job");
     fingerprint.update([task.m, task.k, task.n].map(u32::to_le_bytes).as_flattened());
-    arrays.iter().for_each(|hashed| _ = fingerprint.update(&hashed.array.id().0));
+    arrays.iter().for_each(|hashed| _ = fingerprint.update(&hashed.array().id().0));
     let lanes = Lanes { head: Vec::new(), repeat: vec![Scalar::F32] };
     let outputs = vec![OutputForm { name: PRODUCT.into(), form: Form::Array(Scalar::F32), lanes }];
     Ok(Prepared { plan, arrays, outputs, results: Box::new(Tiles { task, product, proof }), fingerprint })

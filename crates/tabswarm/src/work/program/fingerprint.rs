@@ -7,14 +7,14 @@ use tabswarm_core::VerifyMode;
 use tabswarm_kernel::Program;
 use tabswarm_protocol::ProgramTask;
 
-use crate::{RunSettings, chunked::Chunked};
+use crate::{RunSettings, work::Supplied};
 
 /// `arrays` are the inputs that are at hand.
 pub(super) fn fingerprint(
     program: &Program,
     settings: &RunSettings,
     task: &ProgramTask,
-    arrays: &[Chunked],
+    arrays: &[Supplied],
 ) -> blake3::Hasher {
     let mode = if settings.verify.mode == VerifyMode::Confirm { VerifyMode::Audit } else { settings.verify.mode };
     let variables =
@@ -26,6 +26,6 @@ pub(super) fn fingerprint(
     ]);
     let mut fingerprint = blake3::Hasher::new_derive_key("tabswarm 1 program job");
     fingerprint.update(job.to_string().as_bytes());
-    arrays.iter().for_each(|hashed| _ = fingerprint.update(&hashed.array.id().0));
+    arrays.iter().for_each(|hashed| _ = fingerprint.update(&hashed.array().id().0));
     fingerprint
 }

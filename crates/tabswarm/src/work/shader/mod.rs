@@ -1,23 +1,28 @@
 //! One dispatch of a user's shader.
 
 mod fingerprint;
+mod inputs;
 mod parts;
 
 use std::{borrow::Cow, collections::BTreeMap, ops::Range, sync::Arc};
 
 use futures::{FutureExt, TryFutureExt, future::LocalBoxFuture};
 use tabswarm_core::{Accumulator, Check, Finding, MergeOutcome, Strategy, Verify};
-use tabswarm_data::{ArrayData, MergeError, Merger, Outputs};
-use tabswarm_kernel::{Bind, Cutting, Data, Supply};
+use tabswarm_data::{
+    ArrayData, Lanes, MergeError, Merger, Outputs,
+    delta::{Stayed, take_stayed},
+};
+use tabswarm_kernel::{Bind, Cutting};
 use tabswarm_platform::yield_if_due;
-use tabswarm_protocol::{Grid, SwarmError, Work};
+use tabswarm_protocol::{Grid, OutputSpec, ShaderTask, Staying, SwarmError, Work, limits::LEAST_NAMED_BYTES};
 
-use self::{fingerprint::fingerprint, parts::PartMaker};
+use self::{fingerprint::fingerprint, inputs::Inputs, parts::PartMaker};
 use super::{Judging, Making, OutputForm, Prepared, Request, Results, plan_for};
 use crate::{
     CheckPiece, Job, PieceOutputs, Run, RunSettings, Source, Swarm,
     output::present,
-    source::{Held, Stock},
+    resident::Recipe,
+    source::{Naming, Stock},
 };
 
 impl Swarm {
@@ -41,31 +46,33 @@ impl Request for Run {
 }
 
 async fn prepare(run: Run, stored: Stock) -> Result<Prepared, SwarmError> {
-    let Run { shader, extent, bindings, settings, options } = run;
+    let Run { shader, extent, bindings, settings, options } = &run;
     settings.check(bindings.values().filter_map(Bind::tolerance))?;
-    let (mut inputs, mut laid_out) = (Inputs::new(), BTreeMap::new());
-    for (name, bind) in bindings {
-        let data = match bind.source() {
-            Some(source) => Some(inputs.add(&name, source, &stored).await?),
-            None => None,
-        };
-        laid_out.insert(name, bind.try_map(|_| Ok::<_, SwarmError>(data.expect("it has a source")))?);
-    }
-
     let as_stated = if options.strategy == Strategy::Single { Cutting::OnePiece } else { Cutting::AsStated };
-    // Only a checkpoint needs the fingerprint, and for a tiny job it costs as much as all the rest.
-    let stated = options.checkpoint.is_some().then(|| (shader.clone(), laid_out.clone()));
     // A `check` is shown the outputs in the windows that its author stated.
     let is_free = as_stated == Cutting::AsStated && settings.verify.check.is_none();
-    let prepared =
-        tabswarm_kernel::prepare(shader, extent, laid_out, if is_free { Cutting::Inferred } else { as_stated })?;
+    let cutting = if is_free { Cutting::Inferred } else { as_stated };
+    let lay_out = |data, cutting| tabswarm_kernel::prepare(shader.clone(), *extent, data, cutting);
+    let (mut inputs, data) = Inputs::gather(bindings, &stored, true).await?;
+    // Only a checkpoint needs the fingerprint, and for a tiny job it costs as much as all the rest.
+    let stated = options.checkpoint.is_some().then(|| data.clone());
+    let prepared = match lay_out(data, cutting) {
+        Ok(prepared) if !prepared.has_missed_bytes => prepared,
+        _ if inputs.has_any_on_device() => {
+            let data;
+            (inputs, data) = Inputs::gather(bindings, &stored, false).await?;
+            lay_out(data, cutting)?
+        }
+        prepared => prepared?,
+    };
+    let stated = stated.map(|data| lay_out(data, as_stated)).transpose()?;
     let (mut plans, mut forms) = (Vec::new(), Vec::new());
     for mut output in prepared.outputs {
         output.plan.tolerance = output.plan.tolerance.or(settings.verify.tolerance);
         forms.push(OutputForm { name: output.name, form: output.form, lanes: output.plan.lanes.clone() });
         plans.push(output.plan);
     }
-    let (task, mut numerics) = (prepared.task, prepared.numerics);
+    let (mut task, mut numerics) = (prepared.task, prepared.numerics);
     numerics.is_tolerant |= plans.iter().any(|plan| plan.tolerance.is_some());
     let outputs = Arc::new(Outputs::new(&task, plans));
     let merger = Merger::new(outputs.clone(), &yield_if_due).await?;
@@ -79,18 +86,16 @@ async fn prepare(run: Run, stored: Stock) -> Result<Prepared, SwarmError> {
             splits.push(None);
             continue;
         }
-        let hashed = stored.chunked(inputs.held(&supply)).await;
-        ids.extend(stated.is_some().then(|| (supply.name, hashed.array.id())));
-        if is_split { splits.push(Some(hashed)) } else { whole.push(hashed) }
+        let input = inputs.supplied(&supply, &stored).await;
+        ids.extend(stated.is_some().then(|| (supply.name, input.array().id())));
+        if is_split { splits.push(Some(input)) } else { whole.push(input) }
     }
-    let fingerprint = match stated {
-        Some((shader, bindings)) => {
-            let stated = tabswarm_kernel::prepare(shader.clone(), extent, bindings, as_stated)?;
-            fingerprint(&shader.wgsl, &settings, &stated, &ids)
-        }
-        None => blake3::Hasher::new(),
-    };
-    let RunSettings { verify, is_deterministic, max_piece_workgroups } = settings;
+    let fingerprint = stated.map_or_else(blake3::Hasher::new, |it| fingerprint(&shader.wgsl, settings, &it, &ids));
+    let is_repeatable = is_free && stored.naming != Naming::None && numerics.variance.is_none();
+    let staying = Some(staying(&run, &outputs, &task)).filter(|staying| is_repeatable && !staying.is_empty());
+    let recipe = staying.as_ref().and_then(|_| Recipe::new(&run, &stored, whole.iter().chain(splits.iter().flatten())));
+    task.staying = staying.filter(|_| recipe.is_some()).unwrap_or_default();
+    let RunSettings { verify, is_deterministic, max_piece_workgroups } = run.settings;
     let grid = task.grid;
     let (mut plan, arrays) = plan_for(Work::Shader(task), prepared.needs, whole, splits);
     plan.verify = Verify { mode: verify.mode, rate: verify.rate, check: verify.check.as_ref().map(|_| Check::User) };
@@ -99,37 +104,19 @@ async fn prepare(run: Run, stored: Stock) -> Result<Prepared, SwarmError> {
     plan.most_flops_per_unit =
         Some(tabswarm_gpu::most_flops(invocations, prepared.most_instructions, is_deterministic));
     let check = verify.check.map(|check| (check, forms.clone()));
-    let results = Box::new(ShaderResults { grid, outputs, merger, makers, check });
+    let (recipe, stayed) = (recipe.map(Arc::new), Stayed::new());
+    let results = Box::new(ShaderResults { grid, outputs, merger, makers, check, recipe, stayed });
     Ok(Prepared { plan, arrays, outputs: forms, results, fingerprint })
 }
 
-/// A job's sources, by the names of their bindings.
-struct Inputs {
-    stored: BTreeMap<String, Held>,
-    makers: BTreeMap<String, crate::MakePart>,
-}
-
-impl Inputs {
-    fn new() -> Self {
-        Self { stored: BTreeMap::new(), makers: BTreeMap::new() }
-    }
-
-    async fn add(&mut self, name: &str, source: &Source, stored: &Stock) -> Result<Data, SwarmError> {
-        if let Source::Parts { len, make } = source {
-            self.makers.insert(name.to_owned(), make.clone());
-            return Ok(Data::OnDemand { len: *len });
-        }
-        let held = stored.fetch(source).await?;
-        let data = source.data(&held);
-        if let Held::Stored(_) = held {
-            self.stored.insert(name.to_owned(), held);
-        }
-        Ok(data)
-    }
-
-    fn held(&mut self, supply: &Supply) -> Held {
-        self.stored.remove(&supply.name).unwrap_or_else(|| Held::Plain(supply.bytes.clone().unwrap_or_default()))
-    }
+/// The kept outputs that need not be read back: large plain arrays of a job that can be run again with the same result.
+fn staying(run: &Run, outputs: &Outputs, task: &ShaderTask) -> Vec<Staying> {
+    let stays = |(output, ((name, spec), lanes)): (usize, ((&str, &OutputSpec), &Lanes))| {
+        let is_plain = outputs.is_stored_plainly(output) && spec.len_bytes.is_multiple_of(4);
+        let is_worth_it = run.bindings.get(name).is_some_and(Bind::is_kept) && spec.len_bytes >= LEAST_NAMED_BYTES;
+        Some(Staying { output, has_floats: lanes.are_floats().filter(|_| is_plain && is_worth_it)? })
+    };
+    task.outputs().zip(outputs.lanes()).enumerate().filter_map(stays).collect()
 }
 
 struct ShaderResults {
@@ -140,6 +127,9 @@ struct ShaderResults {
     makers: BTreeMap<usize, PartMaker>,
     /// With the forms in which it is shown the outputs.
     check: Option<(CheckPiece, Vec<OutputForm>)>,
+    /// Present if any output may stay on the device.
+    recipe: Option<Arc<Recipe>>,
+    stayed: Stayed,
 }
 
 impl Results for ShaderResults {
@@ -183,7 +173,12 @@ impl Results for ShaderResults {
         units: Range<u64>,
         result: &ArrayData,
     ) -> Result<MergeOutcome, MergeError> {
-        self.merger.merge(accumulator, units, &result.joined())?;
+        let bytes = result.joined();
+        let mut deltas = &bytes[..];
+        if self.recipe.is_some() && result.name.is_some() && units == (0..self.grid.workgroup_count()) {
+            (self.stayed, deltas) = take_stayed(deltas).map_err(MergeError::Malformed)?;
+        }
+        self.merger.merge(accumulator, units, deltas)?;
         Ok(self.merger.enough_before().map_or(MergeOutcome::Merged, |before| MergeOutcome::Enough { before }))
     }
 
@@ -191,7 +186,12 @@ impl Results for ShaderResults {
         self.outputs.is_stored_plainly(output)
     }
 
+    fn stayed(&self) -> Option<(Stayed, Arc<Recipe>)> {
+        Some((self.stayed.clone(), self.recipe.clone()?))
+    }
+
     fn drop_accumulator(&mut self, accumulator: Accumulator) {
+        self.stayed.clear();
         self.merger.drop_accumulator(accumulator);
     }
 
@@ -207,7 +207,8 @@ impl Results for ShaderResults {
         Box::pin(self.merger.restore(saved, &yield_if_due))
     }
 
-    fn finish(self: Box<Self>) -> Vec<Vec<u8>> {
+    fn finish(mut self: Box<Self>) -> Vec<Vec<u8>> {
+        self.stayed.keys().for_each(|&output| self.merger.leave_out(output));
         self.merger.finish()
     }
 }
