@@ -37,3 +37,41 @@ rigTest("volunteers that come after a job has started alone take part in it", as
   assert.deepEqual([faulty, 64 * count, report.verification.disagreements], [0, report.items, []]);
   assert.ok(report.peers.every(({ status }) => status === "ok"));
 });
+
+rigTest("large outputs with gaps are right however the own device's pieces are cut", async (rig) => {
+  const page = await rig.coordinator();
+  const wrong = await page.evaluate(async () => {
+    const [width, height] = [1000, 400];
+    const wgsl = `@group(0) @binding(0) var<storage, read_write> fresh: array<u32>;
+      @group(0) @binding(1) var<storage, read_write> updated: array<u32>;
+      @group(0) @binding(2) var<storage, read_write> scattered: array<u32>;
+      @compute @workgroup_size(8, 8) fn main(@builtin(global_invocation_id) id: vec3u) {
+        let at = id.y * ${width} + id.x;
+        if at % 3 == 0 { fresh[at] = at; updated[at] += at; scattered[${width * height - 1} - at] = at; }
+      }`;
+    const first = Uint32Array.from({ length: width * height }, (_, at) => at % 7);
+    const mark = (at) => (at % 3 ? 0 : at);
+    const expected = {
+      fresh: mark,
+      updated: (at) => first[at] + mark(at),
+      scattered: (at) => mark(first.length - 1 - at),
+    };
+    const wrong = [];
+    // A row has 125 workgroups, so some of these cuts give pieces windows of their own, and some do not.
+    for (const maxPieceWorkgroups of [6250, 1250, 1301, 125]) {
+      const { output } = tabswarm;
+      const own = { perItem: 1 };
+      const bindings = {
+        fresh: output(first.length, own),
+        updated: output(first, own),
+        scattered: output(first.length),
+      };
+      const job = swarm.run({ wgsl, items: [width, height], bindings, maxPieceWorkgroups });
+      for (const [name, found] of Object.entries((await job.result).outputs)) {
+        if (found.some((value, at) => value !== expected[name](at))) wrong.push([maxPieceWorkgroups, name]);
+      }
+    }
+    return wrong;
+  });
+  assert.deepEqual(wrong, []);
+});

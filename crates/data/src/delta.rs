@@ -3,7 +3,8 @@
 //! A result is one section per output, each a little-endian u32 length and that many bytes. An append output's section
 //! is its records, sorted as bytes, and a winner's is one record or none. Any other is a list of runs: the number of words skipped since the last run (at
 //! first, since the start of the whole output), the number of words, both as LEB128, and the words. Runs are as long
-//! as they can be, so equal changes give equal bytes and digests can stand for results.
+//! as they can be, so equal changes give equal bytes and digests can stand for results. A private result has no digest,
+//! and may hold words that did not change.
 //!
 //! After the outputs comes one section for each [watched](tabswarm_protocol::ShaderTask::watched) output: the runs of
 //! words that the piece read, without the words.
@@ -63,6 +64,18 @@ impl ResultWriter {
             4 => write_runs::<4>(section, first_word, pristine, after),
             8 => write_runs::<8>(section, first_word, pristine, after),
             other => panic!("no output has words of {other} bytes"),
+        });
+    }
+
+    /// Adds all of `after` as one run, changed or not. That suits a private result, which needs no digest, for words
+    /// that no other piece can touch.
+    pub fn push_whole(&mut self, word_bytes: usize, first_word: u64, after: &[u8]) {
+        self.push_section(|section| {
+            if !after.is_empty() {
+                write_number(section, first_word);
+                write_number(section, (after.len() / word_bytes) as u64);
+                section.extend_from_slice(after);
+            }
         });
     }
 

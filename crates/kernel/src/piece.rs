@@ -128,6 +128,29 @@ impl<'a> PiecePlan<'a> {
         Ok(())
     }
 
+    /// Adds the slot at `position` [whole](ResultWriter::push_whole), and says so, if it is a plain output without atomics
+    /// whose window no other piece reaches into.
+    pub fn write_whole(&self, result: &mut ResultWriter, position: usize, left: &ReadBack) -> bool {
+        let Role::Output(output @ OutputSpec { kind: OutputKind::Plain { word_bytes }, .. }) =
+            &self.task.bindings[position].role
+        else {
+            return false;
+        };
+        let (grid, slot) = (&self.task.grid, &self.rewritten.slots()[position]);
+        let window = self.window(slot);
+        let reaches_in = |others: Range<u64>| {
+            let theirs = (!others.is_empty()).then(|| grid.output_window(others, output));
+            theirs.is_some_and(|theirs| theirs.start < window.end && window.start < theirs.end)
+        };
+        let is_shared = reaches_in(0..self.workgroups.start) || reaches_in(self.workgroups.end..grid.workgroup_count());
+        if is_shared || !self.rewritten.kernel.globals[slot.global].atomics.is_empty() {
+            return false;
+        }
+        let bytes = &left.after[position][..(window.end - window.start) as usize];
+        result.push_whole((*word_bytes).into(), window.start / u64::from(*word_bytes), bytes);
+        true
+    }
+
     /// The bytes of the append output at `position` that hold records.
     fn appended(&self, position: usize, output: &OutputSpec, left: &ReadBack) -> Result<Range<u64>, PieceError> {
         let (kernel, slot) = (&self.rewritten.kernel, &self.rewritten.slots()[position]);

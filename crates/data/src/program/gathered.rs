@@ -181,7 +181,7 @@ impl Gathered {
             }
         }
         Ok(match states.positions.iter().all(|&position| position == self.total_steps) {
-            true => After::Finished(states.encode_outputs(&self.task).into()),
+            true => After::Finished(states.encode_outputs(&self.task, super::push_whole).into()),
             false => After::Leg(states),
         })
     }

@@ -48,13 +48,12 @@ impl States {
 
     /// As a piece's result.
     pub fn encode(&self, task: &ProgramTask) -> Vec<u8> {
-        if task.leg_steps.is_none() {
-            return self.encode_outputs(task);
-        }
-        let mut result = ResultWriter::default();
-        self.push_stack(&mut result, bytemuck::cast_slice(&self.positions));
-        self.stacks.iter().for_each(|stack| self.push_stack(&mut result, stack));
-        result.finish()
+        self.encode_by(task, |result, first_word, stack| result.push_changes(4, first_word, Pristine::Fill(0), stack))
+    }
+
+    /// As a private result, in which zeros are not worth leaving out.
+    pub fn encode_whole(&self, task: &ProgramTask) -> Vec<u8> {
+        self.encode_by(task, push_whole)
     }
 
     /// The bytes of the carried variable numbered `stack` that belong to the instance numbered `index`, both from 0.
@@ -67,8 +66,18 @@ impl States {
         &mut self.stacks[stack][place]
     }
 
+    fn encode_by(&self, task: &ProgramTask, push: PushStack) -> Vec<u8> {
+        if task.leg_steps.is_none() {
+            return self.encode_outputs(task, push);
+        }
+        let mut result = ResultWriter::default();
+        let stacks = [bytemuck::cast_slice(&self.positions)].into_iter().chain(self.stacks.iter().map(Vec::as_slice));
+        stacks.for_each(|stack| push(&mut result, self.first_word(stack), stack));
+        result.finish()
+    }
+
     /// As the result of a piece without legs.
-    fn encode_outputs(&self, task: &ProgramTask) -> Vec<u8> {
+    fn encode_outputs(&self, task: &ProgramTask, push: PushStack) -> Vec<u8> {
         let mut result = ResultWriter::default();
         let is_output = |((number, _), _): &((usize, &Variable), _)| task.outputs().any(|(other, _)| other == *number);
         for ((_, variable), stack) in task.carried().zip(&self.stacks).filter(is_output) {
@@ -77,21 +86,27 @@ impl States {
                     let totals = fold((op, scalar), stack, variable.len_bytes as usize);
                     result.push_changes(op.word_bytes(), 0, Pristine::Fill(op.identity(scalar)), &totals);
                 }
-                None => self.push_stack(&mut result, stack),
+                None => push(&mut result, self.first_word(stack), stack),
             }
         }
         result.finish()
     }
 
-    fn push_stack(&self, result: &mut ResultWriter, stack: &[u8]) {
-        let words = (stack.len() / self.positions.len() / 4) as u64;
-        result.push_changes(4, self.first_instance * words, Pristine::Fill(0), stack);
+    fn first_word(&self, stack: &[u8]) -> u64 {
+        self.first_instance * (stack.len() / self.positions.len() / 4) as u64
     }
 
     fn place(&self, stack: usize, index: usize) -> Range<usize> {
         let len_bytes = self.stacks[stack].len() / self.positions.len();
         index * len_bytes..(index + 1) * len_bytes
     }
+}
+
+/// Adds a stack to a result, given the number of its first word.
+type PushStack = fn(&mut ResultWriter, u64, &[u8]);
+
+fn push_whole(result: &mut ResultWriter, first_word: u64, stack: &[u8]) {
+    result.push_whole(4, first_word, stack);
 }
 
 /// The sections of a leg's result. `plan` describes each variable, by its position.

@@ -95,7 +95,8 @@ impl<'a> Executor<'a> for ProgramExecutor<'a> {
     /// Each batch has been read back, with its proof, by now.
     async fn read_back(&self, _: &CommandStream, _: &Resources) -> Result<Bytes, PieceError> {
         yield_if_due().await;
-        Ok(self.states.take().ok_or_else(malformed)?.encode(self.program).into())
+        let states = self.states.take().ok_or_else(malformed)?;
+        Ok(if self.request.is_private { states.encode_whole(self.program) } else { states.encode(self.program) }.into())
     }
 }
 

@@ -105,6 +105,10 @@ impl<'a> Executor<'a> for ShaderExecutor<'a> {
                 result.push_nothing();
                 continue;
             }
+            yield_if_due().await;
+            if self.request.is_private && piece.write_whole(&mut result, position, &left) {
+                continue;
+            }
             let joined;
             let before = match slot.first_contents() {
                 Some(Contents::Fill(bits)) => Pristine::Fill(bits),
