@@ -1,5 +1,5 @@
 /**
- * `npm run bench -- soak [MINUTES]`: a tab's swarm and a program's swarm, side by side, under churn and GPU resets.
+ * `npm run bench -- soak [MINUTES]`: a tab's swarm, a program's swarm and a tab on its own, under churn and GPU resets.
  * Coordinators restart during the first third, and memory is compared between the other two. Linux only.
  */
 
@@ -62,6 +62,25 @@ function keepWorking() {
   for (const checkpoint of ["first", "second"]) loop(checkpoint);
 }
 
+/** Runs in a tab whose own GPU does all the work: chains of jobs on kept arrays. */
+async function keepChaining() {
+  const wgsl = `@group(0) @binding(0) var<storage> now: array<u32>;
+    @group(0) @binding(1) var<storage, read_write> next: array<u32>;
+    @compute @workgroup_size(64) fn main(@builtin(global_invocation_id) id: vec3u) { next[id.x] = now[id.x] + id.x; }`;
+  const chain = async (items, steps, start) => {
+    let now = await swarm.store(new Uint32Array(items).fill(start));
+    for (let step = 0; step < steps; step++) {
+      const job = swarm.run({ wgsl, items, bindings: { now, next: tabswarm.output(items, { keep: true }) } });
+      now.release();
+      now = job.kept("next");
+    }
+    const last = await now.read().finally(() => now.release());
+    return last.filter((value, at) => value !== start + steps * at).length;
+  };
+  const random = (most) => Math.ceil(Math.random() * most);
+  for (;;) await noteJob(await chain(2 ** 16 + random(2 ** 16), random(100), random(1e6)).catch(String));
+}
+
 /** Writes a sweep that sums stretches of many inputs, and gives the function that checks what it has written. */
 function prepareSweep(folder) {
   const { files, factors, words, perItem } = SWEEP;
@@ -115,7 +134,7 @@ async function tabBytes(page) {
 
 const rig = new Rig();
 try {
-  const [tabJobs, runs, folder] = [[], [], rig.folder()];
+  const [tabJobs, chains, runs, folder] = [[], [], [], rig.folder()];
   const checkSweep = prepareSweep(folder);
   const counts = { restarts: 0, resets: 0, replacements: 0 };
 
@@ -129,6 +148,9 @@ try {
     await tab.evaluate(keepWorking);
     return joinUrl;
   };
+  const alone = await rig.coordinator({}, { init: [watchMemory, faults.losableDevices] });
+  await alone.exposeFunction("noteJob", (wrong) => chains.push(wrong));
+  await alone.evaluate(`void (${keepChaining})()`);
   const server = (await rig.server()).url;
   const limit = ["--memory-limit", `${MEMORY_LIMIT}`];
   const startSweep = () =>
@@ -150,6 +172,7 @@ try {
     "coordinator, tab": () => tabBytes(tab),
     "its volunteer, tab ": () => tabBytes(tabs[0]),
     "its volunteer, native ": () => residentBytes(programs[0]),
+    "a tab on its own": () => tabBytes(alone),
   };
   const samples = Object.keys(measures).map(() => [[], [], []]);
 
@@ -161,8 +184,8 @@ try {
     endVisit = () => (visitor.child ? visitor.child.kill("SIGKILL") : visitor.context().close());
     counts.replacements++;
     if (turn % 5 === 0) {
-      await tabs[turn % 2].evaluate(() => loseDevices());
-      counts.resets++;
+      for (const page of [tabs[turn % 2], alone]) await page.evaluate(() => loseDevices());
+      counts.resets += 2;
     }
     if (third === 0 && turn % 6 === 0) {
       sweep.child.kill("SIGKILL");
@@ -187,10 +210,10 @@ try {
   await sweep.exited;
 
   runs.push(...checkSweep());
-  const jobs = [...tabJobs];
-  const faulty = [...jobs, ...runs].filter((wrong) => wrong !== 0);
+  const [jobs, chained] = [[...tabJobs], [...chains]];
+  const faulty = [...jobs, ...chained, ...runs].filter((wrong) => wrong !== 0);
   console.log(
-    `${jobs.length} jobs from the tab and ${runs.length} from the program; ${faulty.length} wrong or failed.`,
+    `${jobs.length} jobs from the tab, ${runs.length} from the program and ${chained.length} chains; ${faulty.length} wrong or failed.`,
   );
   console.log(
     `${counts.replacements} visitors, ${counts.resets} GPU resets, ${counts.restarts} restarts of each coordinator.`,
@@ -202,7 +225,7 @@ try {
     return medians[2] > 1.1 * medians[1] + SLACK_BYTES;
   });
   assert.deepEqual({ faulty, growing }, { faulty: [], growing: [] });
-  assert.ok(jobs.length > 0 && runs.length > 0);
+  assert.ok(jobs.length > 0 && chained.length > 0 && runs.length > 0);
 } finally {
   await rig.close();
 }

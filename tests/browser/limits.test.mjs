@@ -1,11 +1,13 @@
 /** A volunteer's limits hold whatever the coordinator asks, and memory does not grow with use. */
 
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { rigTest, until } from "../support/index.mjs";
 import { jobHelpers } from "../support/jobs.mjs";
 import { echo, watchWebRtc } from "../support/links.mjs";
 import { memoryOf, watchMemory } from "../support/memory.mjs";
+import { lavapipe, lavapipeDriver, startProgram, withDrivers } from "../support/native.mjs";
 import { button, shows, startVolunteer } from "../support/pages.mjs";
 
 const MB = 1e6;
@@ -87,28 +89,51 @@ rigTest("Stop and Start give a volunteer no new allowance", async (rig) => {
   assert.ok(bytes < 11 * MB, `${bytes}`);
 });
 
+/** Work of each kind that is near or past what 128 MB can hold at once. Counts the wrong values. */
+async function strainMemory() {
+  let wrong = 0;
+  for (const bytes of [30e6, 9e6, 20e6]) {
+    wrong += await echo(bytes, { isOneWay: true });
+    await spread(bytes);
+  }
+  for (const count of await Promise.all([12e6, 14e6, 16e6, 10e6].map((bytes) => echo(bytes)))) wrong += count;
+  const { outputs } = await swarm.run(mixJob(18e6, { maxPieceWorkgroups: undefined, verify: "none" })).result;
+  return wrong + countWrong(outputs.out);
+}
+
 rigTest("the memory limit covers the tab and its GPU together", async (rig, t) => {
   const limit = 128 * MB;
   const coordinator = await coordinate(rig);
   const page = await rig.volunteer(coordinator.joinUrl, { memoryLimitBytes: limit }, { init: watchMemory });
   await coordinator.evaluate(() => swarm.waitForPeers(1));
   const idle = await memoryOf(page);
-  const wrong = await coordinator.evaluate(async () => {
-    let wrong = 0;
-    for (const bytes of [30e6, 9e6, 20e6]) {
-      wrong += await echo(bytes, { isOneWay: true });
-      await spread(bytes);
-    }
-    for (const count of await Promise.all([12e6, 14e6, 16e6, 10e6].map((bytes) => echo(bytes)))) wrong += count;
-    const { outputs } = await swarm.run(mixJob(18e6, { maxPieceWorkgroups: undefined, verify: "none" })).result;
-    return wrong + countWrong(outputs.out);
-  });
+  const wrong = await coordinator.evaluate(strainMemory);
   const { wasm, gpuPeak } = await memoryOf(page);
   t.diagnostic(`${wasm - idle.wasm} bytes of wasm, and ${gpuPeak} of buffers`);
   assert.equal(wrong, 0);
   assert.ok(wasm - idle.wasm + gpuPeak < 1.1 * limit);
   assert.equal((await coordinator.evaluate(() => outcome(echo(100e6, { isOneWay: true })))).code, "no-capable-peer");
 });
+
+rigTest(
+  "the memory limit covers a program and its software GPU together",
+  { needs: [lavapipeDriver] },
+  async (rig, t) => {
+    const limit = 160 * MB;
+    const coordinator = await coordinate(rig);
+    const args = ["volunteer", coordinator.joinUrl, "--max-devices", "1", "--memory-limit", `${limit}`];
+    const { child } = startProgram(rig, args, withDrivers(lavapipe));
+    const bytesOf = (field) => 1024 * readFileSync(`/proc/${child.pid}/status`, "utf8").match(`${field}:\\s*(\\d+)`)[1];
+    // The program's own code is paged in as it is first used.
+    const peakBytes = () => bytesOf("VmHWM") - bytesOf("RssFile");
+    // The driver's compiler is loaded with the first kernels.
+    await coordinator.evaluate(() => Promise.all([echo(4096), swarm.run(mixJob(64)).result]).then(() => {}));
+    const idleBytes = peakBytes();
+    assert.equal(await coordinator.evaluate(strainMemory), 0);
+    t.diagnostic(`${peakBytes() - idleBytes} bytes more than ${idleBytes}`);
+    assert.ok(peakBytes() - idleBytes < 1.1 * limit);
+  },
+);
 
 rigTest("a phone lends less memory by default", async (rig) => {
   const coordinator = await coordinate(rig);

@@ -1,14 +1,15 @@
 import assert from "node:assert/strict";
 
-import { faults, rigTest, samples } from "../support/index.mjs";
+import { faults, loadApi, rigTest, samples, until } from "../support/index.mjs";
 import { byName, digitRows, swarmOf } from "../support/jobs.mjs";
 
 /** Multiplies matrices of small integers, whose products f32 holds exactly, and counts the wrong elements. */
-async function multiply({ a, b, shape: [m, k, n] }) {
+async function multiply({ a, b, shape: [m, k, n], options }) {
   const filled = (length, seed) =>
     Float32Array.from({ length }, (_, i) => (Math.imul(i + seed, 2654435761) >>> 28) - 8);
   const [left, right] = [a ? Float32Array.from(a) : filled(m * k, 1), b ? Float32Array.from(b) : filled(k * n, 7)];
-  const { outputs, report } = await swarm.matmul({ data: left, shape: [m, k] }, { data: right, shape: [k, n] }).result;
+  const { outputs, report } = await swarm.matmul({ data: left, shape: [m, k] }, { data: right, shape: [k, n] }, options)
+    .result;
   let wrong = Math.abs(outputs.product.length - m * n);
   for (let row = 0; row < m; row++) {
     for (let column = 0; column < n; column++) {
@@ -18,6 +19,19 @@ async function multiply({ a, b, shape: [m, k, n] }) {
     }
   }
   return { wrong, report };
+}
+
+/** Runs in a tab: the text of its stored tuning, if there is any. */
+async function readTuning() {
+  const settled = (request) =>
+    new Promise((resolve, reject) =>
+      Object.assign(request, { onsuccess: () => resolve(request.result), onerror: reject }),
+    );
+  const database = await settled(indexedDB.open("tabswarm"));
+  const [table] = database.objectStoreNames;
+  const record = await settled(database.transaction(table).objectStore(table).get("tuning"));
+  database.close();
+  return record && new Response(record).text();
 }
 
 const nudgeResults = faults.editResults((range) => {
@@ -86,4 +100,46 @@ rigTest("a coordinator with no WebGPU and no peers multiplies on its CPU", async
     const { wrong, report } = await page.evaluate(multiply, { shape });
     assert.deepEqual([wrong, report.peers.map((peer) => peer.adapter)], [0, ["CPU"]]);
   }
+});
+
+rigTest("what a search found is used after a reload, with no search", async (rig) => {
+  // A software adapter is never tuned, so this one passes for a card. The text of each shader is noted.
+  const disguise = `{
+    Object.defineProperty(GPUAdapterInfo.prototype, "architecture", { get: () => "card" });
+    Object.defineProperty(GPUAdapterInfo.prototype, "isFallbackAdapter", { get: () => false });
+    const create = GPUDevice.prototype.createShaderModule;
+    globalThis.kernels = new Set();
+    GPUDevice.prototype.createShaderModule = function (descriptor) {
+      if (descriptor.code.includes("p: Parameters")) kernels.add(descriptor.code);
+      return create.call(this, descriptor);
+    };
+  }`;
+  const page = await rig.tab({ init: disguise });
+  const start = () => page.evaluate(async () => void (globalThis.swarm = await tabswarm.createSwarm()));
+  const isRight = async (shape) =>
+    (await page.evaluate(multiply, { shape, options: { strategy: "single" } })).wrong === 0;
+  const classesTuned = () => page.evaluate(readTuning).then((text) => text?.match(/: product /g)?.length ?? 0);
+  const [first, second] = [
+    [256, 256, 128],
+    [2048, 4096, 1],
+  ];
+
+  await start();
+  assert.ok(await isRight(first));
+  await until(async () => (await classesTuned()) === 1);
+  const tried = await page.evaluate(() => [...kernels]);
+  assert.ok(tried.length > 2, `${tried.length}`);
+
+  await page.reload();
+  await loadApi(page);
+  await start();
+  assert.ok(await isRight(first));
+  const used = await page.evaluate(() => [...kernels]);
+  // Searches take turns, so once a later one has ended, any for the first shape would have too.
+  assert.ok(await isRight(second));
+  await until(async () => (await classesTuned()) === 2);
+  assert.deepEqual(
+    (await page.evaluate(() => [...kernels])).filter((code) => tried.includes(code)),
+    used,
+  );
 });

@@ -65,12 +65,25 @@ enum Command {
 
 fn main() {
     let flags = Flags::parse();
+    if matches!(flags.command, Command::Volunteer(_)) {
+        hand_back_freed_blocks();
+    }
     let console = Console::new(flags.json);
     let finish = |result: Result<()>| exit(result.map_or_else(|error| failure::report(&error, &console), |()| 0));
     match tokio::runtime::Runtime::new() {
         // A device that is opened here, to be measured, spawns tasks that stay on this thread.
         Ok(runtime) => finish(LocalSet::new().block_on(&runtime, dispatch(flags.command, &console))),
         Err(error) => finish(Err(failure::internal(error))),
+    }
+}
+
+/// Left alone, glibc comes to keep freed blocks of up to 32 MiB, which would take a volunteer past its memory limit.
+fn hand_back_freed_blocks() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[allow(unsafe_code, reason = "std has no way to tune the system's allocator")]
+    // SAFETY: it takes no pointer, and no other thread has started.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 256 << 10);
     }
 }
 

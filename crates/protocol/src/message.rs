@@ -102,7 +102,7 @@ pub enum Message {
     },
     /// From the coordinator: send the chunks of this result, then forget it.
     Pull(LeaseId),
-    /// From the coordinator: stop this piece, or forget its result. There is no answer.
+    /// From the coordinator: stop this piece, or forget its result, as when a pulled one has arrived. There is no answer.
     Cancel(LeaseId),
     /// From the coordinator: forget this task and its leases.
     Forget(JobNumber),

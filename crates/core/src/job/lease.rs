@@ -246,7 +246,8 @@ impl Job {
             claim.held.push(chunk.hash);
             if claim.held.len() == claim.result.chunks.len() {
                 claim.bytes = Bytes::Here;
-                end_lease(cx, id, lease, false);
+                // The peer counts a pulled result against its memory until it hears that.
+                end_lease(cx, id, lease, claim.pulled_bytes > 0);
                 self.agenda.judge(number);
             }
             Some(())

@@ -49,6 +49,8 @@ pub struct Worker {
     running: Vec<Holding>,
     /// Large results that wait to be pulled.
     results: BTreeMap<LeaseId, (JobNumber, ArrayRef)>,
+    /// The sizes of those that were pulled. The link holds their bytes, for all it knows, until their leases end.
+    leaving: BTreeMap<LeaseId, (JobNumber, u64)>,
     last_run: u64,
     view: WorkerView,
     has_view_changed: bool,
@@ -95,6 +97,7 @@ impl Worker {
             waiting: Vec::new(),
             running: Vec::new(),
             results: BTreeMap::new(),
+            leaving: BTreeMap::new(),
             last_run: 0,
             view: WorkerView::default(),
             has_view_changed: false,
@@ -212,7 +215,8 @@ impl Worker {
                 self.on_assign(lease, job, units, parts, manner, is_private)
             }
             Message::Pull(lease) => {
-                if let Some((_, result)) = self.results.remove(&lease) {
+                if let Some((job, result)) = self.results.remove(&lease) {
+                    self.leaving.insert(lease, (job, result.len_bytes));
                     self.send_result(&result);
                 }
             }
@@ -295,6 +299,8 @@ impl Worker {
             };
             let are_all_tiny = self.running.iter().chain([piece]).all(|each| each.run.task.is_tiny());
             let coming = self.running.iter().map(|each| each.run.task.max_result_bytes(each.run.units.clone()));
+            // A result that is leaving counts twice, since the next is likely to be as large.
+            let coming = coming.chain(self.leaving.values().map(|&(_, len_bytes)| 2 * len_bytes));
             let has_room = (self.running.len() < self.options.max_runs || are_all_tiny)
                 && self.results.len() < self.options.max_results
                 && coming.fold(self.result_bytes(), u64::saturating_add) <= self.options.memory_bytes / 4;
@@ -358,6 +364,7 @@ impl Worker {
             piece.lease = None;
             self.actions.push_back(WorkerAction::CancelRun(piece.run.id));
         }
+        self.leaving.retain(|&lease, &mut (job, _)| !is_meant(lease, job));
         for (lease, (job, result)) in std::mem::take(&mut self.results) {
             if is_meant(lease, job) {
                 self.release(&result);

@@ -66,8 +66,9 @@ pub(crate) async fn request_device(
     adapter: &wgpu::Adapter,
     descriptor: &wgpu::DeviceDescriptor<'_>,
 ) -> Result<(wgpu::Device, wgpu::Queue), wgpu::RequestDeviceError> {
-    // By default the allocator takes 128 MB at a time, which no memory limit would cover.
-    let memory_hints = wgpu::MemoryHints::Manual { suballocated_device_memory_block_size: 8 << 20..16 << 20 };
+    // By default the allocator takes 128 MB at a time, which no memory limit would cover. A larger buffer than a block
+    // gets just its own size.
+    let memory_hints = wgpu::MemoryHints::Manual { suballocated_device_memory_block_size: 4 << 20..4 << 20 };
     let mut descriptor = wgpu::DeviceDescriptor { memory_hints, ..descriptor.clone() };
     if adapter.get_info().vendor == MESA {
         descriptor.required_limits.max_uniform_buffers_per_shader_stage = LAVAPIPE_UNIFORM_BUFFERS;
