@@ -12,8 +12,8 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures::Stream;
-use tabswarm_data::{ArrayData, Name};
+use futures::{Stream, lock::Mutex};
+use tabswarm_data::{ArrayData, Name, steps};
 use tabswarm_platform::timeout;
 use tabswarm_protocol::{DeviceInfo, ErrorCode, Hash, Manner, PieceError, SwarmError, Task};
 
@@ -77,6 +77,9 @@ pub struct PieceOutput {
     /// How long the GPU worked on it. Waiting for other pieces and resting to keep the share do not count.
     pub busy: Duration,
 }
+
+#[derive(Default)]
+struct ReadingTurns(Mutex<()>);
 
 /// An open GPU. Clones share it, and it closes with the last of them.
 #[derive(Clone)]
@@ -166,12 +169,16 @@ impl Device {
         self.gpu.unless_stopped(&Cancel::new(), attempt).await.ok();
     }
 
-    /// The bytes of the array `id`, if the device holds it and can still be relied on for it.
+    /// The bytes of the array `id`, if the device holds it and can still be relied on for it, and there is room for them.
     pub fn read(&self, id: Hash) -> impl Future<Output = Option<Bytes>> + use<> {
         let (gpu, buffer) = (self.gpu.clone(), self.gpu.memory.cached_array(id));
         async move {
             let buffer = buffer?;
             let attempt = async {
+                // One at a time, so that the room which each finds is still there for it.
+                let turns = gpu.states.of_device::<ReadingTurns>();
+                let _turn = turns.0.lock().await;
+                steps::with_room(buffer.len_bytes, "").map_err(PieceError::Refused)?;
                 let stream = CommandStream::beside_others(&gpu).await;
                 let [bytes] = readback::whole(&stream, [&buffer]).await?;
                 stream.finish().await.map(|_| bytes.into())

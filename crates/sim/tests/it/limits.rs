@@ -58,3 +58,19 @@ fn volunteers_link_only_on_one_network_with_one_affinity_or_by_agreement() {
         assert_eq!(world.passed_bytes(1, 2) + world.passed_bytes(2, 1) > 0, route == Route::Direct);
     }
 }
+
+#[test]
+fn results_do_not_pile_up_behind_a_slow_link() {
+    const UNIT_BYTES: u64 = 10_000;
+    let options = WorkerOptions { memory_bytes: 40_000_000, ..WorkerOptions::default() };
+    let mut world = swarm([PeerSpec { link_bytes_per_s: 1e6, options, ..honest() }]);
+    let id = world.submit(job(30_000, 1.0).with_results(0, UNIT_BYTES));
+    for elapsed_s in 1..100 {
+        world.run_for(seconds(1));
+        let held_bytes = (world.worker_view(1).items * UNIT_BYTES).saturating_sub(elapsed_s * 1_000_000);
+        assert!(held_bytes < 25_000_000, "{held_bytes} after {elapsed_s} s");
+    }
+    world.finish();
+    let elapsed_ms = world.outcome(id).report().elapsed_ms;
+    assert!(elapsed_ms < 330_000.0, "the link was left idle: {elapsed_ms}");
+}

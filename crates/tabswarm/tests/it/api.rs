@@ -1,4 +1,6 @@
-use tabswarm::{Array, ErrorCode, JobOptions, Matrix, Operand, Reduction, Run, Swarm, SwarmOptions, Update, Verdict};
+use tabswarm::{
+    Array, DeviceOptions, ErrorCode, JobOptions, Matrix, Operand, Reduction, Run, Swarm, SwarmOptions, Update, Verdict,
+};
 
 use crate::{assert_three_outputs, three_outputs, with_server};
 
@@ -58,5 +60,30 @@ fn the_queue_holds_over_ten_thousand_jobs_and_says_when_it_is_full() {
         assert!(refusal.message.contains("queue is full"), "{refusal}");
         swarm.close().await;
         assert_eq!(jobs[10_000].result().await.unwrap_err().code, ErrorCode::Closed);
+    });
+}
+
+#[test]
+fn a_kept_array_that_the_gpu_has_no_more_room_for_is_made_again() {
+    const WORDS: u32 = 1 << 16;
+    let wgsl = "@group(0) @binding(0) var<storage> now: array<u32>;
+        @group(0) @binding(1) var<storage, read_write> next: array<u32>;
+        @compute @workgroup_size(64) fn main(@builtin(global_invocation_id) id: vec3u) { next[id.x] = now[id.x] + id.x; }";
+    with_server(async |server| {
+        let mut options = SwarmOptions::new(server);
+        options.device = Some(DeviceOptions { memory_bytes: 2 << 20, ..DeviceOptions::default() });
+        let swarm = Swarm::create(options).await.unwrap();
+        let step = |run: Run| swarm.run(run.output("next", WORDS.into()).keep("next")).kept("next").unwrap();
+        let blank = || Run::new(wgsl, [WORDS, 1, 1]);
+        let start = |value: u32| step(blank().input("now", &vec![value; WORDS as usize]));
+        let chained = (1..60).fold(start(0), |now, _| step(blank().stored("now", &now)));
+        swarm.synchronize().await;
+        let others: Vec<_> = (0..12).map(start).collect();
+        swarm.synchronize().await;
+        assert_eq!(chained.read().await.unwrap().to_vec::<u32>(), Vec::from_iter((0..WORDS).map(|at| 60 * at)));
+        for (other, value) in others.iter().zip(0..) {
+            assert_eq!(other.read().await.unwrap().to_vec::<u32>(), Vec::from_iter(value..value + WORDS));
+        }
+        swarm.close().await;
     });
 }

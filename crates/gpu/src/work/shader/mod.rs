@@ -2,11 +2,12 @@
 
 mod plan;
 mod resources;
+mod staying;
 
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
 
 use bytes::Bytes;
-use tabswarm_data::delta::{Left, Pristine, ResultWriter};
+use tabswarm_data::delta::{Pristine, ResultWriter};
 use tabswarm_kernel::{Contents, PiecePlan};
 use tabswarm_platform::{random_bytes, yield_if_due};
 use tabswarm_protocol::{Manner, OutputKind, PieceError, Role, ShaderTask, SwarmError};
@@ -14,17 +15,13 @@ use tabswarm_protocol::{Manner, OutputKind, PieceError, Role, ShaderTask, SwarmE
 use self::{
     plan::Plan,
     resources::{Resources, input},
+    staying::Unread,
 };
 use super::{
     executor::{Executor, PieceRequest},
     rewritten, trial,
 };
-use crate::{
-    memory::Buffer,
-    ops::{dispatch, non_finite},
-    pipeline::Pipeline,
-    stream::CommandStream,
-};
+use crate::{memory::Buffer, ops::dispatch, pipeline::Pipeline, stream::CommandStream};
 
 type Plans = RefCell<BTreeMap<Manner, Result<Rc<Plan>, SwarmError>>>;
 
@@ -74,19 +71,14 @@ impl<'a> Executor<'a> for ShaderExecutor<'a> {
     /// The result is the deltas of the outputs that do not stay.
     async fn read_back(&self, stream: &CommandStream, resources: &Resources) -> Result<Bytes, PieceError> {
         let piece = self.piece();
-        let wanted =
-            if self.request.is_private && self.request.is_whole_job() { &self.shader.staying[..] } else { &[] };
-        let outputs: Vec<_> = self.verbatim_outputs(resources).collect();
-        let (mut staying, mut unread, mut counts) = (Vec::new(), Vec::new(), Vec::new());
-        for each in wanted {
-            let (position, Some(buffer)) = &outputs[each.output] else { continue };
-            staying.push((each, buffer.len_bytes as usize));
-            unread.push(*position);
-            if each.has_floats {
-                counts.push(non_finite::count(stream, buffer).await?);
+        let may_stay = self.request.is_private && self.request.is_whole_job() && !self.shader.staying.is_empty();
+        let unread = match may_stay {
+            true => {
+                Unread::choose(stream, &self.shader.staying, &Vec::from_iter(self.verbatim_outputs(resources))).await?
             }
-        }
-        let (mut left, counts) = resources.read_back(stream, &unread, &counts).await?;
+            false => Unread::default(),
+        };
+        let (mut left, counts) = resources.read_back(stream, &unread.positions, &unread.counts).await?;
         if !piece.check_status(&left.status)? {
             return Err(stream.left_undone("a dispatch"));
         }
@@ -94,14 +86,9 @@ impl<'a> Executor<'a> for ShaderExecutor<'a> {
         if self.request.manner.is_portable {
             piece.settle_textures(&mut left.after);
         }
-        let mut counts = counts.iter().map(|bytes| non_finite::read(bytes));
-        let stayed = staying.into_iter().map(|(each, len_bytes)| {
-            (each.output, Left { len_bytes, non_finite: each.has_floats.then(|| counts.next()).flatten() })
-        });
-        let mut result =
-            if wanted.is_empty() { ResultWriter::default() } else { ResultWriter::after(&stayed.collect()) };
+        let mut result = if may_stay { ResultWriter::after(&unread.stayed(&counts)) } else { ResultWriter::default() };
         for (position, slot) in self.plan.rewritten.slots().iter().enumerate() {
-            if unread.contains(&position) {
+            if unread.positions.contains(&position) {
                 result.push_nothing();
                 continue;
             }
