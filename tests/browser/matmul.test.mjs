@@ -115,7 +115,10 @@ rigTest("what a search found is used after a reload, with no search", async (rig
     };
   }`;
   const page = await rig.tab({ init: disguise });
-  const start = () => page.evaluate(async () => void (globalThis.swarm = await tabswarm.createSwarm()));
+  const start = () =>
+    page.evaluate(async () => {
+      globalThis.swarm = await tabswarm.createSwarm();
+    });
   const isRight = async (shape) =>
     (await page.evaluate(multiply, { shape, options: { strategy: "single" } })).wrong === 0;
   const classesTuned = () => page.evaluate(readTuning).then((text) => text?.match(/: product /g)?.length ?? 0);
