@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { inRoot, prerequisite, rigTest, until } from "../support/index.mjs";
-import { isRealGpu, lavapipe, lavapipeDriver, startProgram, withDrivers } from "../support/native.mjs";
+import { isRealGpu, lavapipe, lavapipeDriver, resettableGpu, startProgram, withDrivers } from "../support/native.mjs";
 
 const KERNEL = inRoot("crates/cli/tests/fixtures/steps.wgsl");
 const ITEMS = 1 << 16;
@@ -103,3 +103,36 @@ rigTest(
     assert.match(adapters, /SwiftShader.*llvmpipe/);
   },
 );
+
+rigTest("the only volunteer, a program, goes on after each GPU reset", { needs: [lavapipeDriver] }, async (rig) => {
+  const [coordinator, gpu] = [await rig.coordinator({ local: false }), resettableGpu(rig)];
+  const native = startProgram(rig, ["volunteer", coordinator.joinUrl], gpu.env);
+  await native.event("started");
+  for (let round = 0; round < 5; round++) {
+    gpu.reset();
+    assert.deepEqual((await runInTab(coordinator)).states, expectedStates());
+    assert.ok(gpu.wasReset());
+  }
+  native.child.kill("SIGINT");
+  assert.deepEqual(await native.exited, [0, null]);
+});
+
+rigTest("a program goes on with its own job after a GPU reset", { needs: [lavapipeDriver] }, async (rig) => {
+  const [inFolder, gpu] = [path.join.bind(null, rig.folder()), resettableGpu(rig)];
+  writeFileSync(
+    inFolder("job.toml"),
+    `wgsl = '${KERNEL}'
+     items = ${ITEMS}
+     bindings.rounds = ${ROUNDS}
+     bindings.states = { output = "states.csv", length = ${ITEMS}, per_item = 1 }`,
+  );
+  const { url } = await rig.server();
+  const coordinator = startProgram(rig, ["run", inFolder("job.toml"), "--server", url, "--peers", "1"], gpu.env);
+  const { joinUrl } = await coordinator.event("link");
+  gpu.reset();
+  await rig.volunteer(joinUrl, { share: 0.05 });
+  await coordinator.event("done");
+  assert.deepEqual(await coordinator.exited, [0, null]);
+  assert.ok(gpu.wasReset());
+  assert.deepEqual(readFileSync(inFolder("states.csv"), "utf8").trim().split("\n").map(Number), expectedStates());
+});

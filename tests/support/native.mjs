@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, readdirSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { createInterface } from "node:readline";
 import { binary, prerequisite, until } from "./index.mjs";
@@ -25,6 +25,19 @@ export function withDrivers(...manifests) {
   return { VK_DRIVER_FILES: manifests.join(":"), VK_ICD_FILENAMES: manifests.join(":") };
 }
 
+/** The `env` of a program on lavapipe. After `reset()` its device is lost at its next submit, and then `wasReset()`. */
+export function resettableGpu(rig) {
+  const [manifest, trigger] = ["driver.json", "reset"].map((name) => path.join(rig.folder(), name));
+  const real = JSON.parse(readFileSync(lavapipe, "utf8"));
+  const ICD = { ...real.ICD, library_path: binary("examples/libresettable_driver.so") };
+  writeFileSync(manifest, JSON.stringify({ ...real, ICD }));
+  return {
+    env: { ...withDrivers(manifest), RESETTABLE_DRIVER: real.ICD.library_path, RESETTABLE_TRIGGER: trigger },
+    reset: () => writeFileSync(trigger, ""),
+    wasReset: () => !existsSync(trigger),
+  };
+}
+
 const CRASHES = ["SIGABRT", "SIGBUS", "SIGILL", "SIGSEGV"];
 
 /** Starts `tabswarm`. `event(name)` waits for the first of its JSON events that has that name. */
@@ -34,7 +47,10 @@ export function startProgram(rig, args, env, prefix = []) {
     env: { ...process.env, XDG_STATE_HOME: rig.folder(), ...env },
     stdio: ["ignore", "pipe", "pipe"],
   });
-  createInterface(child.stderr).on("line", (line) => rig.note(args[0], line));
+  createInterface(child.stderr).on("line", (line) => {
+    rig.note(args[0], line);
+    if (line.includes("panicked at")) rig.errors.push(`tabswarm ${args[0]}: ${line}`);
+  });
   child.on("exit", (_, signal) => {
     if (CRASHES.includes(signal)) rig.errors.push(`tabswarm ${args[0]} crashed with ${signal}`);
   });

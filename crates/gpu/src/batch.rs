@@ -111,12 +111,12 @@ impl Batch {
         let ((), pending_error) = scoped(&self.device, || {
             self.ledger.count(&mut encoder);
             let submitted = tabswarm_platform::now();
-            let index = self.queue.submit([encoder.finish()]);
+            self.queue.submit([encoder.finish()]);
             if !dispatches.is_empty() {
                 self.timeline.watch(&self.queue, submitted, dispatches);
             }
             afterwards.into_iter().for_each(|action| action());
-            self.poller.wait_for(index);
+            self.poller.wait_for_last_submit(&self.queue);
         });
         let pending_error = pending_error.shared();
         for owner in owners {

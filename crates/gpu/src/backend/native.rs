@@ -4,7 +4,7 @@ use std::{convert::Infallible, sync::mpsc, thread, time::Duration};
 
 use futures::{channel::oneshot, executor::block_on};
 use tabswarm_protocol::SwarmError;
-use wgpu::{Backend, DeviceType};
+use wgpu::{Backend, DeviceType, wgc::device::WaitIdleError, wgt::PollType};
 
 use super::found::Found;
 use crate::{
@@ -124,25 +124,28 @@ impl SubmitLock {
 }
 
 /// Native wgpu runs its callbacks only when polled. This thread polls while there is something to wait for.
-pub(crate) struct Poller(Option<(mpsc::Sender<wgpu::SubmissionIndex>, thread::JoinHandle<()>)>);
+///
+/// It goes through wgpu-core, since wgpu's own `poll` panics when the GPU is reset.
+pub(crate) struct Poller(Option<(mpsc::Sender<Option<u64>>, thread::JoinHandle<()>)>);
 
 impl Poller {
     pub fn start(device: &wgpu::Device) -> Self {
-        let (sender, submissions) = mpsc::channel::<wgpu::SubmissionIndex>();
-        let device = device.clone();
+        let (sender, submissions) = mpsc::channel();
+        let device = device.as_core().expect("a native device is wgpu-core's");
         let thread = thread::spawn(move || {
-            for index in submissions {
-                let step = wgpu::PollType::Wait { submission_index: Some(index), timeout: Some(WAIT_STEP) };
-                while matches!(device.poll(step.clone()), Err(wgpu::PollError::Timeout)) {}
+            for submission_index in submissions {
+                let step = PollType::Wait { submission_index, timeout: Some(WAIT_STEP) };
+                while matches!(device.poll(step.clone()), Err(WaitIdleError::Timeout)) {}
             }
         });
         Self(Some((sender, thread)))
     }
 
     /// Call it after the callbacks that depend on the submission are registered.
-    pub fn wait_for(&self, submission: Option<wgpu::SubmissionIndex>) {
-        if let (Some(index), Some((sender, _))) = (submission, &self.0) {
-            sender.send(index).ok();
+    pub fn wait_for_last_submit(&self, queue: &wgpu::Queue) {
+        if let (Some(queue), Some((sender, _))) = (queue.as_core(), &self.0) {
+            // Only this call tells the submission's number.
+            sender.send(queue.on_submitted_work_done(Box::new(|| {}))).ok();
         }
     }
 }

@@ -156,7 +156,7 @@ impl Poller {
         Self
     }
 
-    pub fn wait_for(&self, _: Option<wgpu::SubmissionIndex>) {}
+    pub fn wait_for_last_submit(&self, _: &wgpu::Queue) {}
 }
 
 /// Runs `calls` with the method `name` of `holder` replaced by `stand_in`, which gets the method, `this` and arguments.
