@@ -44,7 +44,10 @@ const SUITES = {
     await buildCommand();
     await setUpPython();
   },
-  soak: buildCommand,
+  async soak() {
+    await buildCommand();
+    await buildNative("--release", "--package", "tabswarm-gpu", "--example", "resettable_driver");
+  },
   async swarm() {
     await buildProduct();
     await bundlePages();

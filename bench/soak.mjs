@@ -11,7 +11,7 @@ import { faults, loadApi, Rig } from "../tests/support/index.mjs";
 import { jobHelpers } from "../tests/support/jobs.mjs";
 import { echo } from "../tests/support/links.mjs";
 import { memoryOf, watchMemory } from "../tests/support/memory.mjs";
-import { startProgram } from "../tests/support/native.mjs";
+import { resettableGpu, startProgram } from "../tests/support/native.mjs";
 import { figure, median, table } from "./report.mjs";
 
 const THIRD_MS = Number(process.argv[2] ?? 30) * 20_000;
@@ -136,7 +136,7 @@ const rig = new Rig();
 try {
   const [tabJobs, chains, runs, folder] = [[], [], [], rig.folder()];
   const checkSweep = prepareSweep(folder);
-  const counts = { restarts: 0, resets: 0, replacements: 0 };
+  const counts = { restarts: 0, resets: 0, nativeResets: 0, replacements: 0 };
 
   const tab = await rig.tab({ init: [jobHelpers, echo, watchMemory] });
   await tab.exposeFunction("noteJob", (wrong) => tabJobs.push(wrong));
@@ -153,18 +153,20 @@ try {
   await alone.evaluate(`void (${keepChaining})()`);
   const server = (await rig.server()).url;
   const limit = ["--memory-limit", `${MEMORY_LIMIT}`];
-  const startSweep = () =>
-    startProgram(rig, [
-      ...["run", path.join(folder, "job.toml"), "--server", server, "--key", "the key of the soak's program"],
-      ...["--checkpoint-dir", path.join(folder, "saved"), "--no-local", "--peers", "1", ...limit],
-    ]);
+  const [sweepsGpu, ...lentGpus] = [0, 1, 2].map(() => resettableGpu(rig));
+  const sweepWords = [
+    ...["run", path.join(folder, "job.toml"), "--server", server, "--key", "the key of the soak's program"],
+    ...["--checkpoint-dir", path.join(folder, "saved"), "--no-local", "--peers", "1", ...limit],
+  ];
+  const startSweep = () => startProgram(rig, sweepWords, sweepsGpu.env);
   let sweep = startSweep();
   const links = [await startTab(), (await sweep.event("link")).joinUrl];
 
   const lendTab = (link) =>
     rig.volunteer(link, { memoryLimitBytes: MEMORY_LIMIT }, { init: [watchMemory, faults.losableDevices] });
-  const lendProgram = (link) => startProgram(rig, ["volunteer", link, "--max-devices", "1", ...limit]);
-  const [tabs, programs] = [await Promise.all(links.map(lendTab)), links.map(lendProgram)];
+  const lendProgram = (link, env) => startProgram(rig, ["volunteer", link, "--max-devices", "1", ...limit], env);
+  const tabs = await Promise.all(links.map(lendTab));
+  const programs = links.map((link, index) => lendProgram(link, lentGpus[index].env));
   const measures = {
     "coordinator, native": () => residentBytes(sweep),
     "its volunteer, tab": () => tabBytes(tabs[1]),
@@ -186,6 +188,11 @@ try {
     if (turn % 5 === 0) {
       for (const page of [tabs[turn % 2], alone]) await page.evaluate(() => loseDevices());
       counts.resets += 2;
+      // A reset comes with its device's next submit, so one that is still waiting is not counted again.
+      for (const gpu of [lentGpus[turn % 2], sweepsGpu].filter((gpu) => gpu.wasReset())) {
+        gpu.reset();
+        counts.nativeResets++;
+      }
     }
     if (third === 0 && turn % 6 === 0) {
       sweep.child.kill("SIGKILL");
@@ -210,13 +217,14 @@ try {
   await sweep.exited;
 
   runs.push(...checkSweep());
+  counts.nativeResets -= [sweepsGpu, ...lentGpus].filter((gpu) => !gpu.wasReset()).length;
   const [jobs, chained] = [[...tabJobs], [...chains]];
   const faulty = [...jobs, ...chained, ...runs].filter((wrong) => wrong !== 0);
   console.log(
     `${jobs.length} jobs from the tab, ${runs.length} from the program and ${chained.length} chains; ${faulty.length} wrong or failed.`,
   );
   console.log(
-    `${counts.replacements} visitors, ${counts.resets} GPU resets, ${counts.restarts} restarts of each coordinator.`,
+    `${counts.replacements} visitors, ${counts.resets} GPU resets in tabs and ${counts.nativeResets} in programs, ${counts.restarts} restarts of each coordinator.`,
   );
   const row = table("Median memory, in MB", ["peer", "first third", "second", "last"]);
   const growing = Object.keys(measures).filter((name, index) => {

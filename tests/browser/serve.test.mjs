@@ -5,14 +5,14 @@ import { execFile } from "node:child_process";
 import { promisify } from "node:util";
 import { binary, faults, inRoot, isolation, rigTest, until } from "../support/index.mjs";
 import { jobHelpers } from "../support/jobs.mjs";
-import { startProgram } from "../support/native.mjs";
+import { lavapipeDriver, resettableGpu, startProgram } from "../support/native.mjs";
 import { assertAccessible, button, reaches, shows } from "../support/pages.mjs";
 
 const execute = promisify(execFile);
 
-async function serve(rig, args = [], { folder = rig.folder(), port = 0 } = {}) {
+async function serve(rig, args = [], { folder = rig.folder(), port = 0, env } = {}) {
   const flags = ["--port", `${port}`, "--data-dir", folder, "--site", inRoot("dist"), ...args];
-  const program = startProgram(rig, ["serve", ...flags]);
+  const program = startProgram(rig, ["serve", ...flags], env);
   const [{ joinUrl }, { clientUrl }] = await Promise.all([program.event("link"), program.event("serving")]);
   const restart = async () => {
     program.child.kill("SIGKILL");
@@ -190,3 +190,42 @@ rigTest(
     );
   },
 );
+
+rigTest("every kind of job outlasts a reset of the swarm's own GPU", { needs: [lavapipeDriver] }, async (rig) => {
+  const gpu = resettableGpu(rig);
+  const { clientUrl } = await serve(rig, [], { env: gpu.env });
+  const tab = await rig.open(new URL("/join", clientUrl).href);
+  const distinctValues = async ([url, kind]) => {
+    const { connect, output } = await import("/tabswarm.js");
+    const [swarm, items] = [await connect(url), 1 << 17];
+    const wgsl = `@group(0) @binding(0) var<storage> now: array<u32>;
+      @group(0) @binding(1) var<storage, read_write> next: array<u32>;
+      @compute @workgroup_size(64) fn ${kind}(@builtin(global_invocation_id) id: vec3u) { next[id.x] = now[id.x] + 1; }`;
+    const kinds = {
+      chain() {
+        const step = (now) => swarm.run({ wgsl, items, bindings: { now, next: output(items, { keep: true }) } });
+        return step(step(new Uint32Array(items)).kept("next"))
+          .kept("next")
+          .read();
+      },
+      async program() {
+        const steps = [
+          { items, bind: { now: "a", next: "b" } },
+          { items, bind: { now: "b", next: "a" } },
+        ];
+        const bindings = { a: output(items), b: output(items) };
+        return (await swarm.map({ wgsl, instances: 2, bindings, steps: [{ repeat: 20, steps }] }).result).outputs.a;
+      },
+      async product() {
+        const ones = { data: new Float32Array(1 << 16).fill(1), shape: [256, 256] };
+        return (await swarm.matmul(ones, ones).result).outputs.product;
+      },
+    };
+    return [...new Set(await kinds[kind]())];
+  };
+  for (const [kind, value] of Object.entries({ chain: 2, program: 40, product: 256 })) {
+    gpu.reset();
+    assert.deepEqual(await tab.evaluate(distinctValues, [clientUrl, kind]), [value]);
+    assert.ok(gpu.wasReset());
+  }
+});

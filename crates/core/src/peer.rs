@@ -333,12 +333,14 @@ impl Peer {
         history.mean_piece_ms += (milliseconds(turnaround) - history.mean_piece_ms) / history.pieces as f64;
     }
 
-    /// Counts a failure. Each in a row doubles the time without work.
+    /// Counts a failure. Each in a row doubles the time without work, but those that come during that time are of one cause.
     pub fn strike(&mut self, now: Duration) {
         let reputation = &mut self.reputation;
         reputation.history.failures += 1;
-        reputation.rests_until = now + (Duration::from_millis(250) * (1 << reputation.strikes.min(10))).min(MAX_REST);
-        reputation.strikes += 1;
+        if now >= reputation.rests_until {
+            let rest = Duration::from_millis(250) * (1 << reputation.strikes.min(10));
+            (reputation.rests_until, reputation.strikes) = (now + rest.min(MAX_REST), reputation.strikes + 1);
+        }
     }
 
     pub fn view(&self, now: Duration) -> PeerView {

@@ -282,7 +282,7 @@ impl Job {
     }
 
     fn weigh_failure(&mut self, cx: &mut Context, piece: &mut Piece, index: usize, error: PieceError) {
-        let Attempt { peer: id, is_trusted, lease, is_inspection, .. } = piece.attempts[index];
+        let Attempt { peer: id, is_trusted, lease, is_inspection, started_at, .. } = piece.attempts[index];
         let peer = cx.peers.get_mut(&id).expect("a running attempt's peer is linked");
         let can_shrink = len(&piece.units) > 1 && !self.plan.task.is_one_piece();
         let is_alone = piece.attempts.iter().all(|attempt| matches!(attempt.state, State::Running));
@@ -343,7 +343,9 @@ impl Job {
             PieceError::Device(error) => {
                 peer.strike(cx.now);
                 let share = self.crew.share_mut(id);
-                share.crashes += 1;
+                if started_at >= share.crashed_at {
+                    (share.crashes, share.crashed_at) = (share.crashes + 1, cx.now);
+                }
                 if share.crashes >= MAX_CRASHES {
                     share.refusal = Some(error.clone());
                 }

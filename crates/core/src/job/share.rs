@@ -18,8 +18,9 @@ pub(super) struct Share {
     /// The address that it came from, where the server says.
     pub origin: Option<Hash>,
     pub refusal: Option<SwarmError>,
-    /// How many pieces its device has failed on.
+    /// How often its device has failed, and when last. Pieces that were out together count once.
     pub crashes: u32,
+    pub crashed_at: Duration,
     pub accumulator: Option<Accumulator>,
 
     pub audited_units: u64,
@@ -58,6 +59,7 @@ impl Share {
             origin: None,
             refusal: None,
             crashes: 0,
+            crashed_at: Duration::ZERO,
             accumulator: None,
 
             audited_units: 0,

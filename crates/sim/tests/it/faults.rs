@@ -95,6 +95,27 @@ fn the_coordinators_own_device_goes_on_after_one_loss() {
 }
 
 #[test]
+fn a_loss_counts_once_however_many_pieces_it_takes() {
+    let mut wide = honest();
+    (wide.options.max_runs, wide.options.max_pieces) = (16, 20);
+    for (spec, jobs) in [(honest(), vec![job(1, 0.001); 1000]), (wide, vec![job(10_000, 1.0)])] {
+        for is_local in [false, true] {
+            let longest_s = |loss: Option<Incident>| {
+                let (local, volunteer) = if is_local { (Some(spec.clone()), None) } else { (None, Some(spec.clone())) };
+                let mut world = build(local, true, volunteer);
+                loss.into_iter().for_each(|loss| world.after(Duration::from_millis(500), loss));
+                let short = |job: &JobModel| job.clone().with(|plan| plan.max_piece_units = Some(10));
+                let ids: Vec<_> = jobs.iter().map(|job| world.submit(short(job))).collect();
+                world.finish();
+                ids.iter().map(|&id| elapsed_s(world.outcome(id))).fold(0.0, f64::max)
+            };
+            let delay_s = longest_s(Some(Incident::DeviceLost(0))) - longest_s(None);
+            assert!((0.5..1.5).contains(&delay_s), "a second without a device cost {delay_s} s");
+        }
+    }
+}
+
+#[test]
 fn a_poison_piece_stops_after_a_few_peers() {
     for flaw in [Flaw::LosesDeviceAt(500_000), Flaw::KillsTabAt(500_000)] {
         for local in [Some(honest()), None] {
