@@ -12,9 +12,14 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures::{Stream, lock::Mutex};
+use futures::{
+    Stream,
+    future::{OptionFuture, join},
+    lock::Mutex,
+};
 use tabswarm_data::{ArrayData, Name, steps};
-use tabswarm_platform::timeout;
+use tabswarm_kernel::warm_up;
+use tabswarm_platform::{timeout, yield_if_due};
 use tabswarm_protocol::{DeviceInfo, ErrorCode, Hash, Manner, PieceError, SwarmError, Task};
 
 use crate::{
@@ -100,7 +105,8 @@ impl Device {
             Some(adapter) => adapter,
             None => check_support().await?,
         };
-        let (device, queue) = adapter.open().await?;
+        let warming = OptionFuture::from(cfg!(target_arch = "wasm32").then(|| warm_up(&yield_if_due)));
+        let (device, queue) = join(adapter.open(), warming).await.0?;
         let device = Self::measure(Gpu::new(adapter, device, queue).await?).await?;
         device.gpu.timeline.meter.replace(options.meter);
         device.gpu.states.of_device::<RefCell<Tuning>>().replace(options.tuning);

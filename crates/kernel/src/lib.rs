@@ -36,6 +36,7 @@ mod specialise;
 mod status;
 mod texture;
 mod types;
+mod warm_up;
 
 pub use bind::{
     AppendOptions, Bind, Data, OutputOptions, SamplerOptions, SplitOptions, Start, TextureOptions, Words, one_or_more,
@@ -50,6 +51,7 @@ pub use rewritten::{Rewritten, Subnormals, Target};
 pub use shader::{Extent, GridOptions, Shader};
 pub use tabswarm_data::{Member, Type};
 pub use texture::{Dimension, Format, Texel, TextureShape};
+pub use warm_up::warm_up;
 
 use tabswarm_data::binding_error;
 

@@ -81,7 +81,8 @@ pub(crate) async fn write_segments(stream: &CommandStream, buffer: &Buffer, segm
     // A write must be whole words, and a small one costs nearly as much as a step, so short segments are gathered.
     let mut gathered = Vec::new();
     for slice in segments.iter().flat_map(|segment| segment.chunks(COPY_STEP_BYTES)) {
-        if gathered.is_empty() && slice.len() == COPY_STEP_BYTES {
+        if gathered.len().is_multiple_of(16) && slice.len() == COPY_STEP_BYTES {
+            append(&std::mem::take(&mut gathered));
             append(slice);
         } else {
             gathered.extend_from_slice(slice);

@@ -49,6 +49,24 @@ async fn read_words(stream: &CommandStream, buffer: &Buffer) -> Result<Vec<u32>,
 }
 
 #[test]
+fn segments_of_any_lengths_arrive_in_order_and_are_followed_by_zeros() {
+    const STEP: usize = crate::memory::COPY_STEP_BYTES;
+    let bytes: Bytes = (0..4 * STEP).map(|at| 1 + (at % 251) as u8).collect();
+    with_gpu(async |gpu| {
+        for ends in [[48, 48 + STEP, 48 + 2 * STEP], [7, 7 + STEP, 9 + 3 * STEP], [32, 32 + 2 * STEP, 37 + 2 * STEP]] {
+            let segments = [0..ends[0], ends[0]..ends[1], ends[1]..ends[2]].map(|span| bytes.slice(span));
+            let mut expected = segments.concat();
+            expected.resize(expected.len().next_multiple_of(16), 0);
+            let stream = CommandStream::new(&gpu);
+            let buffer = stream.buffer(expected.len() as u64).await.unwrap();
+            upload::fill(&stream, &buffer, 0, u32::MAX).await;
+            upload::write_segments(&stream, &buffer, &segments).await;
+            assert!(readback::whole(&stream, [&buffer]).await.unwrap() == [expected], "{ends:?}");
+        }
+    });
+}
+
+#[test]
 fn data_stays_on_the_device_from_one_dispatch_to_the_next_and_from_one_stream_to_the_next() {
     with_gpu(async |gpu| {
         let first = CommandStream::new(&gpu);
