@@ -65,9 +65,7 @@ enum Command {
 
 fn main() {
     let flags = Flags::parse();
-    if matches!(flags.command, Command::Volunteer(_)) {
-        hand_back_freed_blocks();
-    }
+    hand_back_freed_blocks();
     let console = Console::new(flags.json);
     let finish = |result: Result<()>| exit(result.map_or_else(|error| failure::report(&error, &console), |()| 0));
     match tokio::runtime::Runtime::new() {
@@ -77,7 +75,8 @@ fn main() {
     }
 }
 
-/// Left alone, glibc comes to keep freed blocks of up to 32 MiB, which would take a volunteer past its memory limit.
+/// Left alone, glibc comes to keep freed blocks of up to 32 MiB, in a heap for each thread. That would take a
+/// volunteer past its memory limit, and more than double a sweep's memory.
 fn hand_back_freed_blocks() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     #[allow(unsafe_code, reason = "std has no way to tune the system's allocator")]
