@@ -8,7 +8,7 @@ use super::{
     Job,
     crew::HOPELESS_PATIENCE,
     homes::MOVE_MARGIN_S,
-    piece::{Attempt, Piece, Scrutiny, State},
+    piece::{Attempt, Bytes, Piece, Scrutiny, State},
 };
 use crate::{PieceKind, PieceOutcome, Strategy, context::Context, peer::Peer};
 
@@ -97,7 +97,10 @@ impl Job {
         for (left, number) in stragglers {
             let Some(piece) = self.pieces.get(number) else { continue };
             let is_unusual = piece.climb.is_some() || piece.running().any(|attempt| attempt.is_inspection);
-            if piece.awaited().count() >= MAX_RACERS || piece.asked.is_some() || is_unusual {
+            // Each further answer would be compared too, so peers that hold their bytes back could take turns for ever.
+            let awaits_comparison =
+                piece.running().next().is_none() && piece.claims().any(|(.., claim)| claim.bytes == Bytes::Here);
+            if piece.awaited().count() >= MAX_RACERS || piece.asked.is_some() || is_unusual || awaits_comparison {
                 continue;
             }
             let needs_trust = piece.scrutiny > Scrutiny::None && piece.running().any(|attempt| attempt.is_trusted);

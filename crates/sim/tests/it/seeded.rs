@@ -28,7 +28,8 @@ fn jobs_end_right_under_churn() {
 
 #[test]
 fn jobs_end_under_churn_and_cheats() {
-    (0..25).for_each(|seed| _ = churn(seed, true));
+    // In the last, two peers that hold their bytes back are free to race for one piece in turn.
+    (0..25).chain([57]).for_each(|seed| _ = churn(seed, true));
 }
 
 #[test]
