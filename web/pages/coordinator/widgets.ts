@@ -83,7 +83,9 @@ export function checkField(label: string, isChecked: boolean, onChange: (isCheck
 /** Long enough for the browser to have opened the blob, whatever the user does with a save dialog. */
 const DOWNLOAD_URL_MS = 60_000;
 
-export function download(blob: Blob, name: string, extension: string): void {
+export async function download(blob: Blob, name: string, extension: string): Promise<void> {
+  // `createObjectURL` blocks the page while the browser is still taking in a new blob. A read waits for that without blocking.
+  await blob.slice(-1).arrayBuffer();
   const href = URL.createObjectURL(blob);
   const stem = name.replace(/[^\p{L}\p{N}_]+/gu, "-").replace(/^-|-$/g, "") || "job";
   h("a", { href, download: `${stem}.${extension}` }).click();

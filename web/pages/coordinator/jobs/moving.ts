@@ -10,13 +10,13 @@ import { recipeOf, type StoredJob } from "./store.js";
 
 /** A running job goes with its latest checkpoint. */
 export async function exportJob(job: StoredJob): Promise<void> {
-  download(packArchive({ jobs: [await archived(job)] }), job.recipe.name, "tabswarm");
+  await download(packArchive({ jobs: [await archived(job)] }), job.recipe.name, "tabswarm");
 }
 
 export async function exportSwarm(history: History): Promise<void> {
   const unfinished = history.jobs.filter(({ end, deletedAtMs }) => !end && !deletedAtMs);
   const swarm = { id: history.swarmId, settings: currentSettings(), roster: await rosters.export(history.swarmId) };
-  download(packArchive({ jobs: await Promise.all(unfinished.map(archived)), swarm }), "secret-swarm", "tabswarm");
+  await download(packArchive({ jobs: await Promise.all(unfinished.map(archived)), swarm }), "secret-swarm", "tabswarm");
 }
 
 export async function importFile(file: File, history: History): Promise<void> {

@@ -138,7 +138,7 @@ export class Viewer {
         try {
           const blob = await make();
           if (!blob) throw new Error("the browser could not encode so large a picture. Download it as .npy");
-          download(blob, name, extension);
+          await download(blob, name, extension);
         } catch (error) {
           setText(byId("result-error"), sentence(messageOf(error)));
         }
