@@ -1,7 +1,8 @@
 // The operations of portable arithmetic that have one right answer: that of IEEE 754, with subnormals as zero.
 //
-// The device is relied on only to add and to multiply with rounding to nearest. Everything else is done on integers, or
-// corrected on them. A NaN may have any bits here, and no result depends on which: `p_settle` gives it one form.
+// The device is relied on only to compare numbers, and to add and multiply with rounding to nearest. Everything else is
+// done on integers, or corrected on them. A NaN may have any bits here, and no result depends on which: `p_settle` gives
+// it one form.
 //
 // `piece.zero` is a zero that the compiler cannot know. `FLUSHES` says that the device treats subnormals as these rules
 // do, so that only the fusing, reordering and folding of operations need be kept from it.
@@ -64,12 +65,11 @@ fn p_neg(x: f32) -> f32 { return p_float(p_bits(x) ^ P_SIGN); }
 fn p_abs(x: f32) -> f32 { return p_float(p_size(x)); }
 fn p_with_sign(size: f32, of_this: f32) -> f32 { return p_float(p_size(size) | p_sign_bit(of_this)); }
 
-// An integer that is ordered as the number is.
-fn p_rank(x: f32) -> i32 { return select(i32(p_size(x)), -i32(p_size(x)), p_sign_bit(x) != 0u); }
+// A compiler may turn a test round as if there were no NaNs.
 fn p_are_numbers(a: f32, b: f32) -> bool { return !(p_is_nan(a) | p_is_nan(b)); }
-fn p_eq(a: f32, b: f32) -> bool { return (p_rank(a) == p_rank(b)) & p_are_numbers(a, b); }
-fn p_lt(a: f32, b: f32) -> bool { return (p_rank(a) < p_rank(b)) & p_are_numbers(a, b); }
-fn p_le(a: f32, b: f32) -> bool { return (p_rank(a) <= p_rank(b)) & p_are_numbers(a, b); }
+fn p_eq(a: f32, b: f32) -> bool { return (p_operand(a) == p_operand(b)) & p_are_numbers(a, b); }
+fn p_lt(a: f32, b: f32) -> bool { return (p_operand(a) < p_operand(b)) & p_are_numbers(a, b); }
+fn p_le(a: f32, b: f32) -> bool { return (p_operand(a) <= p_operand(b)) & p_are_numbers(a, b); }
 fn p_ne(a: f32, b: f32) -> bool { return !p_eq(a, b); }
 fn p_gt(a: f32, b: f32) -> bool { return p_lt(b, a); }
 fn p_ge(a: f32, b: f32) -> bool { return p_le(b, a); }
@@ -101,7 +101,10 @@ fn p_round(x: f32) -> f32 {
   return p_pick(p_exponent(x) >= 150, x, p_with_sign(p_add(p_add(p_abs(x), 0x1p23f), -0x1p23f), x));
 }
 
-fn p_is_ordinary(x: f32) -> bool { return p_exponent(x) != 0 && p_exponent(x) != 255; }
+fn p_is_ordinary(x: f32) -> bool { return p_is_positive(bitcast<u32>(x) & ~P_SIGN); }
+
+// Whether these are the bits of a number above zero that is neither subnormal nor infinite.
+fn p_is_positive(bits: u32) -> bool { return bits - P_UNIT < P_INFINITY - P_UNIT; }
 
 fn p_ldexp(x: f32, power: i32) -> f32 {
   let scaled = p_assemble(p_exponent(x) + clamp(power, -512, 512), p_significand(x)) | p_sign_bit(x);
@@ -129,16 +132,27 @@ fn p_to_i32(x: f32) -> i32 {
 }
 fn p_to_bool(x: f32) -> bool { return p_size(x) != 0u; }
 
+// A significand as a number from 1 to 2, or twice that.
+fn p_mantissa(x: f32, is_doubled: bool) -> f32 { return bitcast<f32>(p_significand(x) + select(126u << 23u, 127u << 23u, is_doubled)); }
+
+// The significand, give or take a few units, of a number that should be from 1 to 2.
+fn p_guess(near: f32) -> u32 { return bitcast<u32>(near) - (126u << 23u); }
+
+// The whole number below `rest` times `scale`, or the one above if that is within an eighth. A GPU adds many times faster
+// than it converts to integers, and this sum has room for only two bits of a fraction.
+fn p_steps(rest: u32, scale: f32) -> u32 {
+  return u32((bitcast<i32>(f32(i32(rest)) * scale + 0x1.8p21f) - bitcast<i32>(0x1.8p21f)) >> 2u);
+}
+
 // The device's own quotient is a few units off. What it leaves over is exact modulo 2^32, and small, so it corrects that.
 fn p_div(a: f32, b: f32) -> f32 {
   let bottom = p_significand(b);
   let is_less = p_significand(a) < bottom;
-  let top = p_significand(a) << u32(is_less);
-  let inverse = 1.0 / f32(bottom);
-  var quotient = u32(f32(top) * 0x1p23f * inverse);
-  quotient += u32(i32(round(f32(i32((top << 23u) - quotient * bottom)) * inverse)));
-  let twice_rest = 2 * i32((top << 23u) - quotient * bottom);
-  quotient += u32(twice_rest > i32(bottom)) - u32(twice_rest < -i32(bottom));
+  let top = p_significand(a) << (23u + u32(is_less));
+  let inverse = 1.0 / p_mantissa(b, false);
+  var quotient = p_guess(p_mantissa(a, is_less) * inverse);
+  quotient += p_steps(top - quotient * bottom, inverse * 0x1p-23f);
+  quotient += u32(2 * i32(top - quotient * bottom) > i32(bottom));
 
   var bits = p_assemble(p_exponent(a) - p_exponent(b) + 127 - i32(is_less), quotient);
   let is_zero = p_size(a) == 0u || p_size(b) == P_INFINITY;
@@ -149,14 +163,14 @@ fn p_div(a: f32, b: f32) -> f32 {
 
 // Corrected as a quotient is.
 fn p_sqrt(x: f32) -> f32 {
-  let shift = 24u - u32(p_exponent(x) & 1);
-  let square = p_significand(x) << shift;
-  var root = u32(sqrt(f32(p_significand(x)) * f32(1u << shift)));
-  root += u32(i32(round(f32(i32(square - root * root)) * 0.5 / f32(root))));
-  let rest = i32(square - root * root);
-  root += u32(rest > i32(root)) - u32(rest <= -i32(root));
-  let bits = p_assemble((p_exponent(x) + 150 - i32(shift)) / 2, root);
-  return p_nan_if(p_lt(x, 0.0), p_float(select(p_bits(x), bits, p_is_ordinary(x))));
+  let is_doubled = (bitcast<u32>(x) & P_UNIT) == 0u;
+  let square = p_significand(x) << (23u + u32(is_doubled));
+  let inverse = inverseSqrt(p_mantissa(x, is_doubled));
+  var root = p_guess(p_mantissa(x, is_doubled) * inverse);
+  root += p_steps(square - root * root, inverse * 0x1p-24f);
+  root += u32(i32(square - root * root) > i32(root));
+  let bits = (((bitcast<u32>(x) + (125u << 23u)) >> 1u) & P_INFINITY) + root;
+  return p_float(select(select(p_bits(x), P_NAN, p_bits(x) > P_SIGN), bits, p_is_positive(bitcast<u32>(x))));
 }
 
 // Rounds to nearest even, as IEEE 754's half does.

@@ -16,14 +16,14 @@ pub(crate) fn library(subnormals: Subnormals) -> String {
 pub struct Trial {
     pub wgsl: String,
     pub operands: Vec<[f32; 2]>,
-    pub expected: Vec<[u32; 8]>,
+    pub expected: Vec<[u32; 9]>,
 }
 
 const TRIAL_WGSL: &str = "
 struct Piece { zero: u32 }
 @group(0) @binding(0) var<uniform> piece: Piece;
 @group(0) @binding(1) var<storage> operands: array<vec2f>;
-@group(0) @binding(2) var<storage, read_write> results: array<array<f32, 8>>;
+@group(0) @binding(2) var<storage, read_write> results: array<array<f32, 9>>;
 @compute @workgroup_size(1)
 fn main(@builtin(workgroup_id) id: vec3u) {
   let a = operands[id.x].x;
@@ -31,6 +31,7 @@ fn main(@builtin(workgroup_id) id: vec3u) {
   results[id.x] = array(
     p_settle(p_add(a, b)), p_settle(p_sub(a, a)), p_settle(p_mul(a, b)), p_settle(p_mul(a, 0.0)),
     p_settle(p_fma(a, b, a)), p_settle(p_sub(p_add(a, b), a)), p_settle(p_div(a, b)), p_settle(p_sqrt(a)),
+    f32(u32(p_lt(a, b)) + 2u * u32(p_le(a, b)) + 4u * u32(p_eq(a, b))),
   );
 }";
 
@@ -44,8 +45,9 @@ impl Trial {
         let operands: Vec<_> = values.iter().flat_map(|&a| values.iter().map(move |&b| [a, b])).collect();
         let expected = |&[a, b]: &[f32; 2]| {
             let [a, b] = [a, b].map(|operand| rounded(operand.into()));
-            let results =
-                [a + b, rounded(a) - a, a * b, a * 0.0, rounded(a * b) + a, rounded(a + b) - a, a / b, a.sqrt()];
+            let order = f64::from(u8::from(a < b) + 2 * u8::from(a <= b) + 4 * u8::from(a == b));
+            let (fused, undone) = (rounded(a * b) + a, rounded(a + b) - a);
+            let results = [a + b, rounded(a) - a, a * b, a * 0.0, fused, undone, a / b, a.sqrt(), order];
             results.map(|result| if result.is_nan() { f32::NAN.to_bits() } else { (rounded(result) as f32).to_bits() })
         };
         Self { wgsl: library(subnormals) + TRIAL_WGSL, expected: operands.iter().map(expected).collect(), operands }
