@@ -3,7 +3,8 @@
  * What a user waits for, from the call to the result, in one table. Arguments name the sections to run.
  *
  * BENCH_SECONDS is the length of a kernel's plain dispatch, and BENCH_SAMPLES how often a short row runs. A software
- * adapter gets smaller products and fewer steps. BENCH_SHADERS names a folder of further kernels.
+ * adapter gets smaller products and fewer steps. BENCH_SHADERS names a folder of further kernels, and BENCH_KERNELS is a
+ * pattern for the names of those to run.
  */
 
 import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
@@ -15,6 +16,7 @@ import { startServer } from "../scripts/server.mjs";
 import { Failure, inRoot } from "../scripts/shell.mjs";
 import { startProfile } from "./profile.mjs";
 import { figure, median, table, withSpread } from "./report.mjs";
+import { traceSubmits } from "./submits.mjs";
 import { openModule } from "./swarm/tab.mjs";
 import { timeLongPath } from "./waits/links.mjs";
 
@@ -52,11 +54,13 @@ const SECTIONS = {
     const given = readKernels(process.env.BENCH_SHADERS);
     await hub.addKernels(given);
     for (const [index, { name, isFloat }] of (await tab.addKernels(given)).entries()) {
+      if (!name.match(process.env.BENCH_KERNELS ?? "")) continue;
       const work = await tab.sizeKernel(index, KERNEL_MS);
       /** @type {(on: Tab, ways: Parameters<Tab["kernel"]>[2], part?: number) => Promise<(Times & { busy: number })[][]>} */
       const time = async (on, ways, part = 1) => {
         const run = (/** @type {boolean} */ isWarmUp) => on.kernel(index, (work * part) / (isWarmUp ? 32 : 1), ways);
-        const samples = await sample(run, LONG_SAMPLES);
+        const pages = (on === hub ? [hub, ...lenders] : [on]).map(({ page }) => page);
+        const samples = await sample(traced(pages, `${name}, ${JSON.stringify(ways)}`, run), LONG_SAMPLES);
         return ways.map((_, way) => samples.flatMap((times) => times[way] ?? []));
       };
       const [unchecked = []] = await time(tab, [{ verify: "none" }]);
@@ -182,7 +186,14 @@ async function sample(work, count = SAMPLES) {
 /** @type {<T>(tab: Tab, work: () => Promise<T>) => Promise<T[]>} */
 async function profiled(tab, work) {
   const stop = await startProfile(tab.page, "tab");
-  return sample(work).finally(stop);
+  const samples = await sample(work).finally(stop);
+  if (process.env.BENCH_PROFILE) await traceSubmits([tab.page], "one more run", work);
+  return samples;
+}
+
+/** @type {<T>(pages: Tab["page"][], label: string, work: (isWarmUp: boolean) => Promise<T>) => typeof work} */
+function traced(pages, label, work) {
+  return (isWarmUp) => (isWarmUp ? work(true) : traceSubmits(pages, label, () => work(false)));
 }
 
 /** @param {Times[]} times */
