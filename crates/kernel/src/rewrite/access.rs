@@ -161,6 +161,7 @@ impl<'a> Printer<'a> {
     pub fn store(&mut self, pointer: Expr, value: Expr) -> Printed {
         let place = self.place(pointer)?;
         self.print_marks(&place, &self.write_marks(pointer, &place, value));
+        self.store_unsettled(pointer, &place.reference, value)?;
         let value = self.value(value)?;
         let reference = &place.reference;
         let write = if self.is_atomic(pointer) {

@@ -40,10 +40,11 @@ impl Printer<'_> {
             return Ok(());
         }
         self.prepare_texel(handle)?;
-        if self.context.is_portable
-            && let Some(text) = self.portable(handle)?
-        {
-            return self.name(handle, &text);
+        if self.context.is_portable {
+            if let Some(text) = self.portable(handle)? {
+                return self.name(handle, &text);
+            }
+            self.carry_unsettled(handle)?;
         }
         let text = match self.function.expressions[handle] {
             Expression::Load { pointer } => self.load(handle, pointer)?,
@@ -70,33 +71,41 @@ impl Printer<'_> {
     }
 
     pub fn formula(&self, handle: Expr) -> Printed<String> {
+        self.formula_of(handle, &|operand| self.value(operand))
+    }
+
+    /// With `value` to refer to each operand.
+    pub fn formula_of(&self, handle: Expr, value: &dyn Fn(Expr) -> Printed<String>) -> Printed<String> {
         use Expression as E;
         let expression = &self.function.expressions[handle];
-        let call = |callee: &str| Ok(format!("{callee}({})", self.values(operands(expression))?));
+        let list = |handles: &[Expr]| {
+            Printed::Ok(handles.iter().map(|&it| value(it)).collect::<Printed<Vec<_>>>()?.join(", "))
+        };
+        let call = |callee: &str| Ok(format!("{callee}({})", list(&operands(expression))?));
         Ok(match *expression {
             E::Compose { .. } | E::Splat { .. } | E::As { .. } => return call(&self.type_of(handle)?),
             E::Bitcast { .. } => return call(&format!("bitcast<{}>", self.type_of(handle)?)),
             // Many devices work it out from exponentials, which overflow to NaN.
             E::Math { fun: MathFunction::Tanh, arg, .. } => {
-                let (x, ty) = (self.value(arg)?, self.type_of(handle)?);
+                let (x, ty) = (value(arg)?, self.type_of(handle)?);
                 let far = if self.inner(handle).scalar() == Some(naga::Scalar::F16) { 4.6 } else { 10.0 };
                 format!("select(tanh({x}), sign({x}), abs({x}) > {ty}({far:?}))")
             }
             E::Math { fun, .. } => return call(fun.try_to_wgsl().ok_or_else(|| unsupported("a function"))?),
             E::Relational { fun: RelationalFunction::All, .. } => return call("all"),
             E::Relational { fun: RelationalFunction::Any, .. } => return call("any"),
-            E::Select { condition, accept, reject } => format!("select({})", self.values([reject, accept, condition])?),
+            E::Select { condition, accept, reject } => format!("select({})", list(&[reject, accept, condition])?),
             E::Access { base, index } => {
-                format!("{}[{}]", self.value(base)?, self.clamped(format!("u32({})", self.value(index)?), base)?)
+                format!("{}[{}]", value(base)?, self.clamped(format!("u32({})", value(index)?), base)?)
             }
             E::AccessIndex { base, index } => match self.inner(base) {
-                TypeInner::Struct { .. } => format!("{}.m{index}", self.value(base)?),
-                _ => format!("{}[{index}]", self.value(base)?),
+                TypeInner::Struct { .. } => format!("{}.m{index}", value(base)?),
+                _ => format!("{}[{index}]", value(base)?),
             },
             E::Swizzle { size, vector, pattern } => {
                 let letters =
                     pattern[..size as usize].iter().map(|&component| ['x', 'y', 'z', 'w'][component as usize]);
-                format!("{}.{}", self.value(vector)?, letters.collect::<String>())
+                format!("{}.{}", value(vector)?, letters.collect::<String>())
             }
             E::Unary { op, expr } => {
                 let sign = match op {
@@ -104,13 +113,13 @@ impl Printer<'_> {
                     UnaryOperator::LogicalNot => '!',
                     UnaryOperator::BitwiseNot => '~',
                 };
-                format!("{sign}{}", self.value(expr)?)
+                format!("{sign}{}", value(expr)?)
             }
             // WGSL takes the count modulo 32, and not every compiler does.
             E::Binary { op: op @ (BinaryOperator::ShiftLeft | BinaryOperator::ShiftRight), left, right } => {
-                format!("{} {} ({} & {}(31))", self.value(left)?, sign(op), self.value(right)?, self.type_of(right)?)
+                format!("{} {} ({} & {}(31))", value(left)?, sign(op), value(right)?, self.type_of(right)?)
             }
-            E::Binary { op, left, right } => format!("{} {} {}", self.value(left)?, sign(op), self.value(right)?),
+            E::Binary { op, left, right } => format!("{} {} {}", value(left)?, sign(op), value(right)?),
             E::ArrayLength(pointer) => {
                 let (position, _) = self.buffer(pointer).ok_or_else(|| unsupported("an `arrayLength`"))?;
                 format!("piece.spans[{position}].len")

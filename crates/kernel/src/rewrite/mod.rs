@@ -23,6 +23,7 @@ mod search;
 mod shadow;
 mod statement;
 mod textures;
+mod unsettled;
 
 use std::collections::BTreeMap;
 
@@ -69,6 +70,7 @@ pub(crate) fn rewrite(kernel: &Kernel, layout: &Layout, target: Target, folded: 
             is_named,
             is_computed,
             held: 0,
+            twinned: if context.is_portable { unsettled::twinned_locals(module, function) } else { Vec::new() },
             exits: Vec::new(),
             loops: 0,
             tanks: Vec::new(),
@@ -136,9 +138,11 @@ struct Printer<'a> {
     out: &'a mut String,
     /// For each expression, whether a `let` holds it.
     is_named: Vec<bool>,
-    /// For each expression, whether portable arithmetic computed it, and how many further values that has named.
+    /// For each expression, whether it has an unsettled name, and how many further values portable arithmetic has named.
     is_computed: Vec<bool>,
     held: usize,
+    /// For each local. It is empty outside portable arithmetic.
+    twinned: Vec<bool>,
     /// The enclosing loops and switches.
     exits: Vec<loops::Exit<'a>>,
     /// The loops so far.

@@ -65,7 +65,7 @@ impl Printer<'_> {
 
     /// The scalars of `handle`, column by column.
     fn scalars(&self, handle: Expr) -> Printed<Vec<String>> {
-        let whole = if self.is_computed[handle.index()] { format!("q{}", handle.index()) } else { self.value(handle)? };
+        let whole = self.unsettled(handle)?;
         Ok(match *self.inner(handle) {
             TypeInner::Vector { size, .. } => (0..size as u8).map(|row| format!("{whole}[{row}]")).collect(),
             TypeInner::Matrix { columns, rows, .. } => {

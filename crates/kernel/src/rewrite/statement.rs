@@ -33,6 +33,9 @@ impl<'a> Printer<'a> {
             let init = local.init.map(|init| context.constant(&function.expressions, init)).transpose()?;
             let init = init.map(|init| format!(" = {init}")).unwrap_or_default();
             emit!(self.out, "var v{}: {}{init};", handle.index(), context.type_name(local.ty)?);
+            if self.has_twin(handle.index()) {
+                emit!(self.out, "var qv{0} = v{0};", handle.index());
+            }
             super::within_bounds(self.out)?;
         }
         self.declare_tanks();
