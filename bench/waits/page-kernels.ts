@@ -13,7 +13,8 @@ export interface GivenKernel {
   workgroupSize: number;
   /** The power of the items to which its work is in proportion. */
   order: number;
-  /** In their order: a uniform's values, or how many random floats each item has. The last is the output. */
+  /** In their order: a uniform's values, or how many random floats each item has. The last is the output, whose
+   * array has one element for each item. */
   bindings: Record<string, number[] | number>;
 }
 
@@ -48,7 +49,7 @@ export async function addKernels(given: GivenKernel[]): Promise<{ name: string; 
         return [name, at === entries.length - 1 ? length : randomFloats(length)] as const;
       });
       const dispatches = [{ bind: [...made.keys()], workgroups: [count, 1] as [number, number] }];
-      const bound = made.map(([name, first]) => [name, typeof first === "number" ? output(first) : first]);
+      const bound = made.map(([name, first]) => [name, typeof first === "number" ? output(count * workgroupSize) : first]);
       return {
         plainly: { wgsl, buffers: made.map(([, first]) => first), dispatches },
         bindings: Object.fromEntries(bound),
