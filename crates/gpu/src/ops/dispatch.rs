@@ -5,7 +5,11 @@ use std::{ops::Range, rc::Rc};
 use tabswarm_protocol::PieceError;
 
 use crate::{
-    fault::overrun, memory::Buffer, pipeline::Pipeline, sizer::SubmitSizer, stream::CommandStream,
+    fault::overrun,
+    memory::Buffer,
+    pipeline::Pipeline,
+    sizer::{SubmitSizer, TARGET},
+    stream::CommandStream,
     timeline::TimedDispatch,
 };
 
@@ -31,7 +35,7 @@ pub(crate) async fn in_submits(
     mut encode: impl FnMut(&wgpu::Queue, &mut wgpu::CommandEncoder, Range<u64>) -> u64,
 ) -> Result<(), PieceError> {
     let gpu = &stream.gpu;
-    let turn = gpu.timeline.line_up();
+    let (turn, is_untimed) = (gpu.timeline.line_up(), || sizer.latest().is_none());
     while !units.is_empty() {
         let forecast = || sizer.forecast(sizer.next_units(units.end - units.start));
         let lock = stream.unless_overrun(turn.ready(forecast)).await?;
@@ -50,6 +54,11 @@ pub(crate) async fn in_submits(
         turn.spend(&dispatch);
         gpu.batch.time(dispatch);
         units.start = end;
+        // Where one workgroup takes long, a submit of the first size wastes most of the GPU.
+        if !units.is_empty() && is_untimed() && gpu.timeline.latency.get() < TARGET / 4 {
+            gpu.batch.flush();
+            stream.unless_overrun(gpu.timeline.changed.until(|| (!is_untimed()).then_some(()))).await?;
+        }
         if stream.status.pending_errors.borrow().len() >= MAX_PENDING_ERRORS {
             stream.collect_errors(MAX_PENDING_ERRORS / 2).await?;
         }
