@@ -5,7 +5,7 @@ use futures::FutureExt;
 use js_sys::{Array, ArrayBuffer, Function, Reflect, Symbol, Uint8Array};
 use send_wrapper::SendWrapper;
 use tabswarm::{ErrorCode, LateBytes, SwarmError, kernel::NumberType};
-use tabswarm_platform::yield_if_due;
+use tabswarm_platform::{append_array, yield_if_due};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
 use web_sys::Blob;
@@ -59,6 +59,17 @@ pub fn copy_now(view: &Uint8Array) -> Result<Bytes, SwarmError> {
     Ok(view.to_vec().into())
 }
 
+/// The same for f32 values, and whether they are all finite. Each step is looked through while it is in the cache.
+pub fn copy_floats_now(view: &Uint8Array) -> Result<(Bytes, bool), SwarmError> {
+    const CACHED_BYTES: u32 = 128 << 10;
+    let (mut bytes, mut is_finite) = (with_room(view.length() as usize)?, true);
+    for start in (0..view.length()).step_by(CACHED_BYTES as usize) {
+        append_array(&mut bytes, &view.subarray(start, start.saturating_add(CACHED_BYTES)));
+        is_finite &= tabswarm_data::are_finite(&bytes[start as usize..]);
+    }
+    Ok((bytes.into(), is_finite))
+}
+
 /// A copy, made in steps once it is awaited.
 pub fn copy_later(view: Uint8Array) -> LateBytes {
     let len_bytes = view.length();
@@ -69,7 +80,7 @@ pub fn copy_later(view: Uint8Array) -> LateBytes {
             if view.length() != len_bytes {
                 return Err(invalid("an input was transferred or resized while it was being copied; leave it alone"));
             }
-            append(&mut bytes, &view.subarray(start, start.saturating_add(STEP_BYTES as u32)));
+            append_array(&mut bytes, &view.subarray(start, start.saturating_add(STEP_BYTES as u32)));
         }
         Ok(bytes.into())
     };
@@ -106,15 +117,9 @@ pub async fn from_blob(blob: &Blob, most_bytes: usize) -> JsResult<Result<Bytes,
     for start in (0..len_bytes).step_by(STEP_BYTES) {
         let part = blob.slice_with_f64_and_f64(start as f64, len_bytes.min(start + STEP_BYTES) as f64)?;
         let buffer: JsValue = JsFuture::from(part.array_buffer()).await?;
-        append(&mut bytes, &Uint8Array::new(&buffer));
+        append_array(&mut bytes, &Uint8Array::new(&buffer));
     }
     Ok(Ok(bytes.into()))
-}
-
-fn append(bytes: &mut Vec<u8>, step: &Uint8Array) {
-    let start = bytes.len();
-    bytes.resize(start + step.length() as usize, 0);
-    step.copy_to(&mut bytes[start..]);
 }
 
 fn with_room(len_bytes: usize) -> Result<Vec<u8>, SwarmError> {

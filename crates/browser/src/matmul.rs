@@ -47,7 +47,11 @@ fn matrix(name: &str, matrix: &JsValue, copying: Copying) -> Result<Operand, Swa
         })?;
     let (view, is_f16) = (buffers::required_view(name, &data)?, element == Element::F16);
     Ok(match copying {
-        Copying::AtCall => Matrix { shape, bytes: buffers::copy_now(&view)?, is_f16 }.into(),
+        Copying::AtCall if is_f16 => Matrix { shape, bytes: buffers::copy_now(&view)?, is_f16 }.into(),
+        Copying::AtCall => match buffers::copy_floats_now(&view)? {
+            (bytes, true) => Operand::Finite(Matrix { shape, bytes, is_f16 }),
+            (bytes, false) => Matrix { shape, bytes, is_f16 }.into(),
+        },
         Copying::Later => Operand::Late { bytes: buffers::copy_later(view), shape, is_f16 },
     })
 }

@@ -87,7 +87,7 @@ pub struct ChunkStore {
 }
 
 impl ChunkStore {
-    /// The caller vouches that `hash` is that of `bytes`.
+    /// The caller vouches that `hash` is that of `bytes`. A chunk of a named array comes with all that follows it.
     pub fn insert(&mut self, hash: Hash, bytes: Bytes) {
         // A chunk is a view that keeps its whole array alive, so that of the newest holder takes the place of any other.
         let (kept, holders) = self.chunks.entry(hash).or_default();
@@ -107,9 +107,15 @@ impl ChunkStore {
         self.chunks.get(hash).map(|(bytes, _)| bytes)
     }
 
-    /// The contents of `array`, if every chunk is here and as long as `array` says.
+    /// The contents of `array`, if every chunk is here and as long as `array` says. A named one is one segment.
     pub fn resolve(&self, array: &ArrayRef) -> Option<ArrayData> {
+        let found = |segments| ArrayData { id: array.id(), name: array.name(), segments, on_device_bytes: 0 };
         let (mut skip_bytes, mut left_bytes) = (array.skip_bytes as usize, array.len_bytes);
+        if array.name().is_some() {
+            let onward = self.get(&array.chunks[0].hash)?;
+            let own = onward.get(skip_bytes..)?.get(..usize::try_from(left_bytes).ok()?)?;
+            return Some(found(vec![onward.slice_ref(own)]));
+        }
         let mut segments = Vec::with_capacity(array.chunks.len());
         for chunk in &array.chunks {
             let bytes = self.get(&chunk.hash).filter(|bytes| bytes.len() == chunk.len_bytes as usize)?;
@@ -117,6 +123,6 @@ impl ChunkStore {
             segments.push(bytes.slice(skip_bytes..skip_bytes + taken as usize));
             (skip_bytes, left_bytes) = (0, left_bytes - taken);
         }
-        (left_bytes == 0).then(|| ArrayData { id: array.id(), name: array.name(), segments, on_device_bytes: 0 })
+        (left_bytes == 0).then(|| found(segments))
     }
 }

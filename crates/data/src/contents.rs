@@ -4,27 +4,37 @@ use std::{borrow::Cow, ops::Range};
 
 use tabswarm_protocol::SwarmError;
 
-use crate::steps;
+use crate::{are_finite, steps};
 
 /// An output up to this size is not cleared beforehand, since most are written in order and from end to end. Clearing
 /// what is left of one then takes a single step.
 const MOST_UNCLEARED_BYTES: u64 = 64 << 20;
+
+/// This much is still in the cache when it is copied, after it was looked through.
+const CACHED_BYTES: usize = 16 << 10;
 
 #[derive(Debug)]
 pub(crate) struct Contents {
     /// At least as far as anything has been written. The rest are zeros.
     start: Vec<u8>,
     len_bytes: usize,
+    /// Whether every word is known to be a finite f32, which spares counting in a pass of its own.
+    pub is_finite: bool,
 }
 
 impl Contents {
-    /// Zeros, or an error that names `what` where memory is short.
-    pub async fn zeroed(len_bytes: u64, what: &str, pause: &impl AsyncFn()) -> Result<Self, SwarmError> {
+    /// Zeros, or an error that names `what` where memory is short. Writes are looked through if it `has_floats`.
+    pub async fn zeroed(
+        len_bytes: u64,
+        has_floats: bool,
+        what: &str,
+        pause: &impl AsyncFn(),
+    ) -> Result<Self, SwarmError> {
         let start = match len_bytes {
             ..=MOST_UNCLEARED_BYTES => steps::with_room(len_bytes, what)?,
             _ => steps::zeroed(len_bytes, what, pause).await?,
         };
-        Ok(Self { start, len_bytes: len_bytes as usize })
+        Ok(Self { start, len_bytes: len_bytes as usize, is_finite: has_floats })
     }
 
     pub fn len_bytes(&self) -> usize {
@@ -33,9 +43,14 @@ impl Contents {
 
     pub fn write(&mut self, offset: usize, bytes: &[u8]) {
         self.start.resize(self.start.len().max(offset), 0);
-        let (over, beyond) = bytes.split_at(bytes.len().min(self.start.len() - offset));
-        self.start[offset..][..over.len()].copy_from_slice(over);
-        self.start.extend_from_slice(beyond);
+        self.is_finite &= (offset | bytes.len()).is_multiple_of(4);
+        let step_bytes = if self.is_finite { CACHED_BYTES } else { bytes.len().max(1) };
+        for (offset, step) in (offset..).step_by(step_bytes).zip(bytes.chunks(step_bytes)) {
+            self.is_finite = self.is_finite && are_finite(step);
+            let (over, beyond) = step.split_at(step.len().min(self.start.len() - offset));
+            self.start[offset..][..over.len()].copy_from_slice(over);
+            self.start.extend_from_slice(beyond);
+        }
     }
 
     /// As far as anything has been written.
@@ -62,6 +77,7 @@ impl Contents {
     }
 
     pub fn whole_mut(&mut self) -> &mut Vec<u8> {
+        self.is_finite = false;
         self.start.resize(self.len_bytes, 0);
         &mut self.start
     }
@@ -69,6 +85,6 @@ impl Contents {
 
 impl From<Vec<u8>> for Contents {
     fn from(start: Vec<u8>) -> Self {
-        Self { len_bytes: start.len(), start }
+        Self { len_bytes: start.len(), start, is_finite: false }
     }
 }

@@ -70,13 +70,18 @@ impl ResultWriter {
     /// Adds all of `after` as one run, changed or not. That suits a private result, which needs no digest, for words
     /// that no other piece can touch.
     pub fn push_whole(&mut self, word_bytes: usize, first_word: u64, after: &[u8]) {
-        self.push_section(|section| {
-            if !after.is_empty() {
-                write_number(section, first_word);
-                write_number(section, (after.len() / word_bytes) as u64);
-                section.extend_from_slice(after);
-            }
-        });
+        self.begin_whole(word_bytes, first_word, after.len()).extend_from_slice(after);
+    }
+
+    /// The same for `len_bytes` that the caller must then add to the vector.
+    pub fn begin_whole(&mut self, word_bytes: usize, first_word: u64, len_bytes: usize) -> &mut Vec<u8> {
+        let mut head = Vec::new();
+        if len_bytes > 0 {
+            write_number(&mut head, first_word);
+            write_number(&mut head, (len_bytes / word_bytes) as u64);
+        }
+        self.bytes.extend(((head.len() + len_bytes) as u32).to_le_bytes().into_iter().chain(head));
+        &mut self.bytes
     }
 
     /// Adds the records that the piece appended, given in any order.

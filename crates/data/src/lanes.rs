@@ -49,18 +49,20 @@ impl Lanes {
         (!has_floats || scalars().all(|scalar| scalar == Scalar::F32)).then_some(has_floats)
     }
 
+    pub(crate) fn has(&self, scalar: Scalar) -> bool {
+        self.head.contains(&scalar) || self.repeat.contains(&scalar)
+    }
+
     /// Counts in `bytes`, which are a whole output. Gives nothing if that holds no floats.
     pub async fn count_non_finite(&self, bytes: &[u8], pause: &impl AsyncFn()) -> Option<NonFinite> {
         /// A multiple of every scalar's size, which takes about a millisecond to go through.
         const STEP_BYTES: usize = 1 << 18;
         self.head.iter().chain(&self.repeat).find(|&&scalar| is_float(scalar))?;
-        let has_halves = self.head.iter().chain(&self.repeat).any(|&scalar| scalar == Scalar::F16);
+        let has_halves = self.has(Scalar::F16);
         let mut counts = NonFinite::default();
         for (start, step) in (0..).step_by(STEP_BYTES).zip(bytes.chunks(STEP_BYTES)) {
             pause().await;
-            // A fold has no early exit, so it compiles to SIMD.
-            let words = step.as_chunks().0.iter().map(|&word| f32::from_le_bytes(word));
-            if !has_halves && words.fold(true, |all, word| all & word.is_finite()) {
+            if !has_halves && are_finite(step) {
                 continue;
             }
             for lane in self.starting_at(start).take_while(|lane| lane.end() <= start + step.len()) {
@@ -77,6 +79,13 @@ impl Lane {
     pub fn end(self) -> usize {
         self.offset + self.scalar.size_bytes()
     }
+}
+
+/// Whether no word of `bytes` is a NaN or an infinity, as an f32.
+pub fn are_finite(bytes: &[u8]) -> bool {
+    // Only a full exponent carries into the top bit. A fold has no early exit, so it compiles to SIMD.
+    let carry = |&word| (u32::from_le_bytes(word) & 0x7f80_0000) + 0x0080_0000;
+    bytes.as_chunks().0.iter().map(carry).fold(0, |all, carried| all | carried) >> 31 == 0
 }
 
 /// The number at the start of `bytes`. An f64 holds every scalar exactly.

@@ -21,6 +21,7 @@ mod value;
 
 pub use array::{ArrayData, ChunkStore, chunks_of};
 pub use compare::Sizes;
+pub use lanes::are_finite;
 pub use merge::{Accumulator, MergeError, Merger, race_error};
 pub use name::Name;
 pub use outputs::Outputs;

@@ -128,13 +128,13 @@ impl<'a> PiecePlan<'a> {
         Ok(())
     }
 
-    /// Adds the slot at `position` [whole](ResultWriter::push_whole), and says so, if it is a plain output without atomics
-    /// whose window no other piece reaches into.
-    pub fn write_whole(&self, result: &mut ResultWriter, position: usize, left: &ReadBack) -> bool {
+    /// The word size and the window of the slot at `position`, if a private result may hold it
+    /// [whole](ResultWriter::push_whole): it is a plain output without atomics, and no other piece reaches in.
+    pub fn whole_window(&self, position: usize) -> Option<(u64, Range<u64>)> {
         let Role::Output(output @ OutputSpec { kind: OutputKind::Plain { word_bytes }, .. }) =
             &self.task.bindings[position].role
         else {
-            return false;
+            return None;
         };
         let (grid, slot) = (&self.task.grid, &self.rewritten.slots()[position]);
         let window = self.window(slot);
@@ -143,12 +143,8 @@ impl<'a> PiecePlan<'a> {
             theirs.is_some_and(|theirs| theirs.start < window.end && window.start < theirs.end)
         };
         let is_shared = reaches_in(0..self.workgroups.start) || reaches_in(self.workgroups.end..grid.workgroup_count());
-        if is_shared || !self.rewritten.kernel.globals[slot.global].atomics.is_empty() {
-            return false;
-        }
-        let bytes = &left.after[position][..(window.end - window.start) as usize];
-        result.push_whole((*word_bytes).into(), window.start / u64::from(*word_bytes), bytes);
-        true
+        (!is_shared && self.rewritten.kernel.globals[slot.global].atomics.is_empty())
+            .then(|| ((*word_bytes).into(), window))
     }
 
     /// The bytes of the append output at `position` that hold records.

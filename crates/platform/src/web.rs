@@ -64,6 +64,18 @@ pub async fn yield_now() {
     }
 }
 
+/// Copies `array` to the end of `bytes` in one pass.
+pub fn append_array(bytes: &mut Vec<u8>, array: &js_sys::Uint8Array) {
+    let len = array.length() as usize;
+    bytes.reserve(len);
+    array.copy_to_uninit(&mut bytes.spare_capacity_mut()[..len]);
+    #[allow(unsafe_code, reason = "the safe way clears the room first, which is a second pass")]
+    // SAFETY: the copy has filled that many of the spare bytes.
+    unsafe {
+        bytes.set_len(bytes.len() + len);
+    }
+}
+
 /// Runs `task` on this thread.
 pub fn spawn(task: impl Future<Output = ()> + 'static) {
     wasm_bindgen_futures::spawn_local(task);

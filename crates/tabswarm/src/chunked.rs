@@ -108,8 +108,11 @@ impl Chunked {
 
     /// Each chunk must later be released once.
     pub fn put_in(mut self, store: &mut ChunkStore) -> ArrayRef {
+        let is_named = self.array.name().is_some();
         for chunk in &self.array.chunks {
-            store.insert(chunk.hash, self.bytes.split_to(chunk.len_bytes as usize));
+            let onward = self.bytes.clone();
+            let own = self.bytes.split_to(chunk.len_bytes as usize);
+            store.insert(chunk.hash, if is_named { onward } else { own });
         }
         self.array
     }

@@ -60,7 +60,7 @@ impl Product {
     pub async fn new(task: MatmulTask, pause: &impl AsyncFn()) -> Result<Self, SwarmError> {
         let len_bytes = (u64::from(task.m) * u64::from(task.n)).saturating_mul(4);
         let what = format!("a product of {} x {}", task.m, task.n);
-        Ok(Self { task, contents: Contents::zeroed(len_bytes, &what, pause).await? })
+        Ok(Self { task, contents: Contents::zeroed(len_bytes, true, &what, pause).await? })
     }
 
     pub fn merge(&mut self, tile: &Tile, result: &ArrayData) -> Result<(), Malformed> {
@@ -81,6 +81,11 @@ impl Product {
 
     pub fn contents(&self) -> Cow<'_, [u8]> {
         self.contents.whole()
+    }
+
+    /// Whether it is known to have no NaN or infinity.
+    pub fn is_finite(&self) -> bool {
+        self.contents.is_finite
     }
 
     pub fn finish(mut self) -> Vec<u8> {

@@ -162,6 +162,12 @@ impl Merger {
         }
     }
 
+    /// Whether that output has floats, and is known to have no NaN or infinity among them.
+    pub fn is_finite(&self, index: usize) -> bool {
+        let is_unmixed = self.outputs.list[index].plan.merges.is_none();
+        matches!(&self.merged_outputs[index], Merged::Plain(plain, _) if is_unmixed && plain.contents.is_finite)
+    }
+
     /// A copy of some of its bytes.
     pub fn read_span(&self, index: usize, span: Range<usize>) -> Vec<u8> {
         match &self.merged_outputs[index] {

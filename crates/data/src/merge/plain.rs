@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use roaring::{MultiOps, RoaringBitmap};
 use serde::{Deserialize, Serialize};
-use tabswarm_protocol::{ErrorCode, SwarmError};
+use tabswarm_protocol::{ErrorCode, Scalar, SwarmError};
 
 use super::{
     Accumulator, MergeError,
@@ -43,7 +43,10 @@ impl Plain {
         }
         let contents = match &output.plan.initial {
             Some(initial) => steps::joined(&[initial], &what, pause).await?.into(),
-            None => Contents::zeroed(output.spec.len_bytes, &what, pause).await?,
+            None => {
+                let has_floats = output.plan.lanes.has(Scalar::F32) && !output.plan.lanes.has(Scalar::F16);
+                Contents::zeroed(output.spec.len_bytes, has_floats, &what, pause).await?
+            }
         };
         Ok(Self { contents, writers: WordsByAccumulator::default(), readers: WordsByAccumulator::default() })
     }

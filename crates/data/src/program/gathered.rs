@@ -144,6 +144,12 @@ impl Gathered {
         self.folded(output, self.merger.read(output))
     }
 
+    /// As [`Merger::is_finite`]. A sum of finite copies may not be.
+    pub fn is_finite(&self, output: usize) -> bool {
+        let is_stacked = self.task.outputs().nth(output).is_some_and(|(_, it)| it.purpose == Purpose::Output(None));
+        is_stacked && self.merger.is_finite(output)
+    }
+
     /// The copies that finished `instances` have left of an output, unless it is merged over them.
     pub fn stacked(&self, output: usize, instances: Range<u64>) -> Option<Vec<u8>> {
         let (_, variable) =

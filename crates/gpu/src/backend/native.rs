@@ -102,12 +102,8 @@ pub(crate) fn is_unmapped(_: &wgpu::Buffer) -> bool {
     false
 }
 
-pub(crate) fn copy_mapped(view: &wgpu::BufferView, into: &mut [u8]) {
-    into.copy_from_slice(view);
-}
-
-pub(crate) fn mapped_to_vec(view: &wgpu::BufferView) -> Vec<u8> {
-    view.to_vec()
+pub(crate) fn append_mapped(bytes: &mut Vec<u8>, view: &wgpu::BufferView) {
+    bytes.extend_from_slice(view);
 }
 
 /// A process lends each of its GPUs once, so it has nobody to take turns with.

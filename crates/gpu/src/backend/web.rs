@@ -116,12 +116,8 @@ pub(crate) fn is_unmapped(buffer: &wgpu::Buffer) -> bool {
 }
 
 /// Straight from the browser's mapping: dereferencing the view would copy it twice.
-pub(crate) fn copy_mapped(view: &wgpu::BufferView, into: &mut [u8]) {
-    view.as_uint8array().copy_to(into);
-}
-
-pub(crate) fn mapped_to_vec(view: &wgpu::BufferView) -> Vec<u8> {
-    view.as_uint8array().to_vec()
+pub(crate) fn append_mapped(bytes: &mut Vec<u8>, view: &wgpu::BufferView) {
+    tabswarm_platform::append_array(bytes, view.as_uint8array());
 }
 
 /// The right to submit, which the tabs of one browser pass among themselves.

@@ -14,8 +14,15 @@ use crate::{
     stream::CommandStream,
 };
 
-/// A copy in steps must clear its room first. One of this much holds the thread for some 10 ms.
-const MOST_AT_ONCE_BYTES: usize = 32 << 20;
+/// Room for a span's padding, and for the little that usually follows it, so that neither moves a large vector.
+const SLACK_BYTES: u64 = 64;
+
+/// Spans of buffers that have left the device, and are still to be copied to where they are wanted.
+pub(crate) struct Mapped {
+    staging: Buffer,
+    /// Of each span in `staging`.
+    places: Vec<Range<u64>>,
+}
 
 /// The bytes of each buffer once all that was submitted has run, in one round trip. The buffers stay as they are.
 pub(crate) async fn whole<const N: usize>(
@@ -28,50 +35,75 @@ pub(crate) async fn whole<const N: usize>(
 
 /// As [`whole`], for spans that start at multiples of 4.
 pub(crate) async fn spans(stream: &CommandStream, spans: &[(&Buffer, Range<u64>)]) -> Result<Vec<Vec<u8>>, PieceError> {
-    let gpu = &stream.gpu;
-    let ledger_offset = spans.iter().map(|(_, span)| padded_bytes(span)).sum::<u64>();
+    let (mapped, mut contents) = (fetch(stream, spans).await?, Vec::with_capacity(spans.len()));
+    for index in 0..spans.len() {
+        contents.push(mapped.to_vec(index).await?);
+    }
+    mapped.release();
+    Ok(contents)
+}
+
+/// As [`spans`], without the copies.
+pub(crate) async fn fetch(stream: &CommandStream, spans: &[(&Buffer, Range<u64>)]) -> Result<Mapped, PieceError> {
+    let (gpu, mut places, mut ledger_offset) = (&stream.gpu, Vec::new(), 0);
+    for (_, span) in spans {
+        places.push(ledger_offset..ledger_offset + span.end - span.start);
+        ledger_offset += (span.end - span.start).next_multiple_of(wgpu::MAP_ALIGNMENT);
+    }
     let total_bytes = ledger_offset + wgpu::MAP_ALIGNMENT;
     let staging = gpu.memory.buffer(&gpu.device, total_bytes, READABLE).await?;
     staging.is_reusable.set(false);
     let expected = stream.encode(|encoder| {
-        let mut offset = 0;
-        for (buffer, span) in spans {
+        for ((buffer, span), place) in spans.iter().zip(&places) {
             stream.rely_on(buffer);
             let len_bytes = (span.end - span.start).next_multiple_of(wgpu::COPY_BUFFER_ALIGNMENT);
-            encoder.copy_buffer_to_buffer(&buffer.raw, span.start, &staging.raw, offset, len_bytes);
-            offset += padded_bytes(span);
+            encoder.copy_buffer_to_buffer(&buffer.raw, span.start, &staging.raw, place.start, len_bytes);
         }
         encoder.copy_buffer_to_buffer(&gpu.ledger.counter, 0, &staging.raw, ledger_offset, LEDGER_BYTES);
         gpu.ledger.expected()
     });
     map(stream, &staging).await?;
-    let mut counter = [0; wgpu::MAP_ALIGNMENT as usize];
-    copy_mapped(&staging, ledger_offset, &mut counter)?;
+    let (mapped, mut counter) = (Mapped { staging, places }, Vec::new());
+    mapped.copy(ledger_offset..total_bytes, &mut counter)?;
     if !counter.starts_with(&expected) || stream.is_disbelieved() {
         return Err(stream.left_undone("a submit"));
     }
+    Ok(mapped)
+}
 
-    let (mut contents, mut offset) = (Vec::with_capacity(spans.len()), 0);
-    for (_, span) in spans {
-        let len_bytes = padded_bytes(span) as usize;
-        let mut bytes = match len_bytes {
-            1..=MOST_AT_ONCE_BYTES => backend::mapped_to_vec(&mapped(&staging, offset, len_bytes)?),
-            _ => Vec::with_capacity(len_bytes),
-        };
-        yield_if_due().await;
-        while bytes.len() < len_bytes {
-            let start = bytes.len();
-            bytes.resize(len_bytes.min(start + COPY_STEP_BYTES), 0);
-            copy_mapped(&staging, offset + start as u64, &mut bytes[start..])?;
+impl Mapped {
+    pub async fn to_vec(&self, index: usize) -> Result<Vec<u8>, PieceError> {
+        let (place, mut bytes) = (&self.places[index], Vec::new());
+        self.append(index, place.end - place.start, &mut bytes).await.map(|()| bytes)
+    }
+
+    /// Adds the first `len_bytes` of the span numbered `index` to `bytes`.
+    pub async fn append(&self, index: usize, len_bytes: u64, bytes: &mut Vec<u8>) -> Result<(), PieceError> {
+        let (start, end) = (self.places[index].start, self.places[index].start + len_bytes);
+        bytes.reserve_exact((len_bytes + SLACK_BYTES) as usize);
+        for step in (start..end).step_by(COPY_STEP_BYTES) {
+            self.copy(step..end.min(step + COPY_STEP_BYTES as u64), bytes)?;
             yield_if_due().await;
         }
-        offset += len_bytes as u64;
-        bytes.truncate((span.end - span.start) as usize);
-        contents.push(bytes);
+        Ok(())
     }
-    staging.raw.unmap();
-    staging.is_reusable.set(true);
-    Ok(contents)
+
+    /// Lets its buffer be used again. One that is only dropped is destroyed.
+    pub fn release(self) {
+        self.staging.raw.unmap();
+        self.staging.is_reusable.set(true);
+    }
+
+    fn copy(&self, span: Range<u64>, bytes: &mut Vec<u8>) -> Result<(), PieceError> {
+        if backend::is_unmapped(&self.staging.raw) {
+            return Err(device_failed("it was lost during a readback"));
+        }
+        let padded = span.start..span.end.next_multiple_of(wgpu::MAP_ALIGNMENT);
+        let len_bytes = bytes.len() + (span.end - span.start) as usize;
+        backend::append_mapped(bytes, &self.staging.raw.get_mapped_range(padded).map_err(device_failed)?);
+        bytes.truncate(len_bytes);
+        Ok(())
+    }
 }
 
 /// Maps `staging` once the commands that fill it have run without an error.
@@ -86,19 +118,4 @@ async fn map(stream: &CommandStream, staging: &Buffer) -> Result<(), PieceError>
     let is_mapped = matches!(stream.unless_overrun(outcome).await?, Ok(Ok(())));
     stream.collect_errors(usize::MAX).await?;
     if is_mapped { Ok(()) } else { Err(device_failed("its result could not be read back")) }
-}
-
-fn copy_mapped(staging: &Buffer, offset: u64, into: &mut [u8]) -> Result<(), PieceError> {
-    mapped(staging, offset, into.len()).map(|view| backend::copy_mapped(&view, into))
-}
-
-fn mapped(staging: &Buffer, offset: u64, len_bytes: usize) -> Result<wgpu::BufferView, PieceError> {
-    if backend::is_unmapped(&staging.raw) {
-        return Err(device_failed("it was lost during a readback"));
-    }
-    staging.raw.get_mapped_range(offset..offset + len_bytes as u64).map_err(device_failed)
-}
-
-fn padded_bytes(span: &Range<u64>) -> u64 {
-    (span.end - span.start).next_multiple_of(wgpu::MAP_ALIGNMENT)
 }

@@ -16,7 +16,9 @@ use crate::{
 /// A write of this much needs no new staging memory.
 const SMALL_WRITE_BYTES: usize = 4 << 10;
 /// Uploads are staged until the next submit, so a long one is flushed this often.
-const FLUSH_BYTES: u64 = 32 << 20;
+const FLUSH_BYTES: u64 = 8 << 20;
+/// Chromium takes a write of this much at twice the speed of a smaller one.
+const WRITE_STEP_BYTES: usize = 4 << 20;
 
 /// `array` on the device, followed by zeros up to a multiple of 16 bytes. It is uploaded only if it is not cached,
 /// and other pieces share it, so never write to it.
@@ -68,7 +70,7 @@ pub(crate) async fn preload(
 }
 
 /// Writes `segments` to the start of `buffer`, and follows them with zeros as [`array`] does.
-pub(crate) async fn write_segments(stream: &CommandStream, buffer: &Buffer, segments: &[Bytes]) {
+pub(crate) async fn write_segments(stream: &CommandStream, buffer: &Buffer, segments: &[impl AsRef<[u8]>]) {
     let (mut offset, mut flushed) = (0, 0);
     let mut append = |bytes: &[u8]| {
         write(stream, buffer, offset, bytes);
@@ -80,16 +82,18 @@ pub(crate) async fn write_segments(stream: &CommandStream, buffer: &Buffer, segm
     };
     // A write must be whole words, and a small one costs nearly as much as a step, so short segments are gathered.
     let mut gathered = Vec::new();
-    for slice in segments.iter().flat_map(|segment| segment.chunks(COPY_STEP_BYTES)) {
-        if gathered.len().is_multiple_of(16) && slice.len() == COPY_STEP_BYTES {
+    for mut slice in segments.iter().flat_map(|segment| segment.as_ref().chunks(WRITE_STEP_BYTES)) {
+        if gathered.len().is_multiple_of(16) && slice.len() >= COPY_STEP_BYTES {
             append(&std::mem::take(&mut gathered));
-            append(slice);
-        } else {
-            gathered.extend_from_slice(slice);
+            let (most, rest) = slice.split_at(slice.len() & !15);
+            append(most);
+            slice = rest;
         }
+        gathered.extend_from_slice(slice);
         if gathered.len() >= COPY_STEP_BYTES {
-            append(&gathered[..COPY_STEP_BYTES]);
-            gathered.drain(..COPY_STEP_BYTES);
+            let most = gathered.len() & !15;
+            append(&gathered[..most]);
+            gathered.drain(..most);
         }
         yield_if_due().await;
     }

@@ -6,7 +6,7 @@ use futures::{TryFutureExt, future::try_join_all};
 use tabswarm_core::{Accumulator, ArrayId, JobPlan, MergeOutcome, Progress, Report};
 use tabswarm_data::{ArrayData, ChunkStore, MergeError, Name, delta::Left, steps};
 use tabswarm_platform::yield_if_due;
-use tabswarm_protocol::{ArrayRef, SwarmError};
+use tabswarm_protocol::{ArrayRef, NonFinite, SwarmError};
 
 use super::{Announcer, saver::Saver};
 use crate::{
@@ -122,12 +122,14 @@ impl Gathering {
     ) -> (Outputs, Vec<(ArrayId, Made)>) {
         let on_device = |index| self.whole_result.clone().filter(|_| self.results.is_verbatim(index));
         let names: Vec<_> = (0..self.outputs.len()).map(on_device).collect();
+        let are_finite: Vec<_> = (0..self.outputs.len()).map(|index| self.results.is_finite(index)).collect();
         let (stayed, contents) = (self.results.stayed(), self.results.finish());
         let stayed =
             |index| stayed.as_ref().and_then(|(outputs, recipe)| Some((*outputs.get(&index)?, recipe.clone())));
         for (index, (output, bytes)) in self.outputs.iter().zip(&contents).enumerate() {
             let counts = match stayed(index) {
                 Some((left, _)) => left.non_finite,
+                None if are_finite[index] => Some(NonFinite::default()),
                 None => output.lanes.count_non_finite(bytes, &yield_if_due).await,
             };
             report.non_finite.extend(counts.map(|counts| (output.name.clone(), counts)));

@@ -86,6 +86,9 @@ pub(crate) trait Results {
     /// What is merged so far of one output, by its index in [`Prepared::outputs`].
     fn read(&self, output: usize) -> Cow<'_, [u8]>;
 
+    /// Whether that output has floats, and is known to have no NaN or infinity among them.
+    fn is_finite(&self, output: usize) -> bool;
+
     /// What is merged, in parts that a checkpoint joins.
     fn saved(&self) -> Vec<Cow<'_, [u8]>>;
 

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use tabswarm_data::program::States;
 use tabswarm_kernel::{BatchBinding, Resource, Slot, Stage, Stages};
 use tabswarm_platform::yield_if_due;
-use tabswarm_protocol::{First, PieceError, ProgramTask, Purpose, StepAction, Variable};
+use tabswarm_protocol::{First, PieceError, ProgramTask, Purpose, StepAction};
 use wgpu::{BindingResource, BufferUsages};
 
 use super::{
@@ -133,22 +133,27 @@ impl Resources {
         has_started: bool,
     ) {
         let seats = batch.iter().flat_map(|&index| [0, 0, 0, (states.first_instance + index as u64) as u32]);
-        upload::write_segments(stream, &self.seat_words, &[seats.flat_map(u32::to_le_bytes).collect()]).await;
+        upload::write_segments(stream, &self.seat_words, &[Vec::from_iter(seats.flat_map(u32::to_le_bytes))]).await;
         let (mut blank, mut stack) = (Vec::from_iter([&self.status].into_iter().chain(&self.shadow)), 0);
         for ((variable, buffer), first) in program.variables.iter().zip(&self.buffers).zip(&self.firsts) {
             let Some(buffer) = buffer.as_deref().filter(|_| variable.is_own()) else { continue };
             let len_bytes = variable.len_bytes as usize;
-            let copy = |index: usize| match variable.first {
-                _ if has_started && variable.is_written() => states.copy(stack, index),
-                First::Each => &first[index * len_bytes..][..len_bytes],
-                First::Whole(_) | First::Fill(_) => first,
+            let stacked = match variable.first {
+                _ if has_started && variable.is_written() => Some(&states.stacks[stack][..]),
+                First::Each => Some(&first[..]),
+                First::Whole(_) | First::Fill(_) => None,
             };
+            let padding = &[0; 16][..variable.stride_bytes() as usize - len_bytes];
+            let are_one_run =
+                |&before: &usize, &after: &usize| stacked.is_some() && padding.is_empty() && before + 1 == after;
+            let copies =
+                |run: &[usize]| stacked.map_or(&first[..], |all| &all[run[0] * len_bytes..][..run.len() * len_bytes]);
             match variable.first {
                 First::Fill(0) if !has_started => blank.push(buffer),
                 First::Fill(bits) if !has_started => upload::fill(stream, buffer, 0, bits).await,
                 _ => {
-                    upload::write_segments(stream, buffer, &[seated(variable, batch.iter().map(|&it| copy(it))).await])
-                        .await
+                    let segments: Vec<_> = batch.chunk_by(are_one_run).flat_map(|run| [copies(run), padding]).collect();
+                    upload::write_segments(stream, buffer, &segments).await;
                 }
             }
             stack += usize::from(variable.is_written());
@@ -287,17 +292,6 @@ async fn texture(
     let texture = Rc::new(Texture::upload(stream, shape, &request.arrays[array]).await?);
     plan.textures.borrow_mut().insert((variable, shape.dimension), texture.clone());
     Ok(texture)
-}
-
-/// The `copies` of a variable, as far apart as a device has them.
-async fn seated<'a>(variable: &Variable, copies: impl ExactSizeIterator<Item = &'a [u8]>) -> Bytes {
-    let mut bytes = Vec::with_capacity(copies.len() * variable.stride_bytes() as usize);
-    for copy in copies {
-        yield_if_due().await;
-        bytes.extend_from_slice(copy);
-        bytes.resize(bytes.len().next_multiple_of(16), 0);
-    }
-    bytes.into()
 }
 
 fn tickets_in(seats: &[u8]) -> Vec<u32> {

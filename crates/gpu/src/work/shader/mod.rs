@@ -14,7 +14,7 @@ use tabswarm_protocol::{Manner, OutputKind, PieceError, Role, ShaderTask, SwarmE
 
 use self::{
     plan::Plan,
-    resources::{Resources, input},
+    resources::{Fetched, Resources, input},
     staying::Unread,
 };
 use super::{
@@ -78,7 +78,10 @@ impl<'a> Executor<'a> for ShaderExecutor<'a> {
             }
             false => Unread::default(),
         };
-        let (mut left, counts) = resources.read_back(stream, &unread.positions, &unread.counts).await?;
+        let whole = |position| self.request.is_private.then(|| piece.whole_window(position)).flatten();
+        let Fetched { mut left, others: counts, mapped, uncopied } = resources
+            .read_back(stream, &unread.positions, &unread.counts, |position| whole(position).is_some())
+            .await?;
         if !piece.check_status(&left.status)? {
             return Err(stream.left_undone("a dispatch"));
         }
@@ -93,7 +96,10 @@ impl<'a> Executor<'a> for ShaderExecutor<'a> {
                 continue;
             }
             yield_if_due().await;
-            if self.request.is_private && piece.write_whole(&mut result, position, &left) {
+            if let Some((word_bytes, window)) = whole(position) {
+                let len_bytes = window.end - window.start;
+                let bytes = result.begin_whole(word_bytes as usize, window.start / word_bytes, len_bytes as usize);
+                mapped.append(uncopied[&position], len_bytes, bytes).await?;
                 continue;
             }
             let joined;
@@ -111,6 +117,7 @@ impl<'a> Executor<'a> for ShaderExecutor<'a> {
             yield_if_due().await;
             piece.write_output(&mut result, position, before, &left)?;
         }
+        mapped.release();
         piece.write_reads(&mut result, &left.shadow);
         Ok(result.finish().into())
     }

@@ -1,6 +1,6 @@
 //! What one piece binds, in the order that its [`Rewritten`](tabswarm_kernel::Rewritten) lays down.
 
-use std::{num::NonZeroU64, ops::Range, rc::Rc};
+use std::{collections::BTreeMap, num::NonZeroU64, ops::Range, rc::Rc};
 
 use tabswarm_data::ArrayData;
 use tabswarm_kernel::{Contents, PiecePlan, ReadBack, Resource};
@@ -29,6 +29,15 @@ pub(in crate::work) struct Resources {
     /// Absent where a slot hosts the status.
     status: Option<Buffer>,
     shadow: Option<Shadow>,
+}
+
+/// What [`Resources::read_back`] gives.
+pub(super) struct Fetched {
+    pub left: ReadBack,
+    pub others: Vec<Vec<u8>>,
+    pub mapped: readback::Mapped,
+    /// The spans that are only in `mapped`, by the position of their slot.
+    pub uncopied: BTreeMap<usize, usize>,
 }
 
 struct Shadow {
@@ -163,13 +172,15 @@ impl Resources {
         [stream.create(|device| pipeline.bind(device, &bindings))]
     }
 
-    /// Leaves out the slots at the positions `unread`, and gives the bytes of `others` too.
+    /// Leaves out the slots at the positions `unread`, and gives the bytes of `others` too. A slot that `is_uncopied` is
+    /// left in the mapping.
     pub(super) async fn read_back(
         &self,
         stream: &CommandStream,
         unread: &[usize],
         others: &[Buffer],
-    ) -> Result<(ReadBack, Vec<Vec<u8>>), PieceError> {
+        is_uncopied: impl Fn(usize) -> bool,
+    ) -> Result<Fetched, PieceError> {
         let mut written = Vec::new();
         for (position, (slot, bound)) in self.plan.rewritten.slots().iter().zip(&self.bound).enumerate() {
             let buffer = match (&slot.resource, bound) {
@@ -188,7 +199,15 @@ impl Resources {
         let spans: Vec<_> =
             spans.chain(status.map(|buffer| (buffer, 0..self.plan.rewritten.status_bytes()))).chain(shadow).collect();
 
-        let mut contents = readback::spans(stream, &spans).await?.into_iter();
+        let mapped = readback::fetch(stream, &spans).await?;
+        let (mut contents, mut uncopied) = (Vec::new(), BTreeMap::new());
+        for index in 0..spans.len() {
+            let position = index.checked_sub(others.len()).and_then(|index| written.get(index)).map(|slot| slot.0);
+            let position = position.filter(|&position| is_uncopied(position));
+            uncopied.extend(position.map(|position| (position, index)));
+            contents.push(if position.is_some() { Vec::new() } else { mapped.to_vec(index).await? });
+        }
+        let mut contents = contents.into_iter();
         let others = contents.by_ref().take(others.len()).collect();
         let mut after = vec![Vec::new(); self.bound.len()];
         for ((position, ..), mut bytes) in written.iter().zip(&mut contents) {
@@ -198,7 +217,7 @@ impl Resources {
             after[*position] = bytes;
         }
         let [status, shadow] = [(); 2].map(|()| contents.next().unwrap_or_default());
-        Ok((ReadBack { status, shadow, after }, others))
+        Ok(Fetched { left: ReadBack { status, shadow, after }, others, mapped, uncopied })
     }
 }
 

@@ -90,16 +90,26 @@ impl Request for Matmul {
     fn prepare(self: Box<Self>, stored: Stock) -> LocalBoxFuture<'static, Result<Prepared, SwarmError>> {
         Box::pin(async move {
             let (task, operands) = operands::fetch(&self.factors, &stored).await?;
-            prepare(task, operands, &stored).await
+            prepare(task, operands, self.factors.each_ref().map(|it| it.is_finite), &stored).await
         })
     }
 }
 
-async fn prepare(task: MatmulTask, [a, b]: [Held; 2], stored: &Stock) -> Result<Prepared, SwarmError> {
+async fn prepare(
+    task: MatmulTask,
+    [a, b]: [Held; 2],
+    are_finite: [bool; 2],
+    stored: &Stock,
+) -> Result<Prepared, SwarmError> {
     let product = Product::new(task, &yield_if_due).await?;
     let (wide_a, wide_b) = (widened(&task, a.bytes()).await?, widened(&task, b.bytes()).await?);
-    check_finite("A", &wide_a, task.k).await?;
-    check_finite("B", &wide_b, task.n).await?;
+    for ((name, matrix, columns), is_finite) in
+        [("A", &wide_a, task.k), ("B", &wide_b, task.n)].into_iter().zip(are_finite)
+    {
+        if !is_finite {
+            check_finite(name, matrix, columns).await?;
+        }
+    }
     let b = panels(&task, b).await?;
     let wide_b = if task.is_f16 { panels(&task.widened(), Held::Plain(wide_b)).await? } else { b.clone() };
     let proof = Rc::new(Proof::new(TileCheck::new(task, wide_a, wide_b.bytes().clone(), random_bytes())));
@@ -160,6 +170,10 @@ impl Results for Tiles {
 
     fn read(&self, _: usize) -> Cow<'_, [u8]> {
         self.product.contents()
+    }
+
+    fn is_finite(&self, _: usize) -> bool {
+        self.product.is_finite()
     }
 
     fn saved(&self) -> Vec<Cow<'_, [u8]>> {

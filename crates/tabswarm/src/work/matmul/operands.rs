@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use tabswarm_data::{
+    are_finite,
     matmul::{pack_panel, transposed, widen},
     steps,
 };
@@ -35,6 +36,8 @@ impl Matrix {
 #[non_exhaustive]
 pub enum Operand {
     Given(Matrix),
+    /// The caller vouches that it has no NaN or infinity, which spares a pass over it.
+    Finite(Matrix),
     /// Row-major f32, with its rows and columns. Peers that hold it are not sent it again.
     Stored(StoredArray, [u32; 2]),
     /// A [`Matrix`] whose bytes come later.
@@ -59,16 +62,20 @@ pub(super) struct Factor {
     /// A stored array has its own say.
     is_f16: bool,
     is_transposed: bool,
+    pub is_finite: bool,
 }
 
 impl Factor {
     pub fn new(name: &'static str, operand: Operand, is_transposed: bool) -> Self {
+        let is_finite = matches!(operand, Operand::Finite(_));
         let (source, shape, is_f16) = match operand {
-            Operand::Given(Matrix { bytes, shape, is_f16 }) => (Source::Bytes(bytes), shape, is_f16),
+            Operand::Given(Matrix { bytes, shape, is_f16 }) | Operand::Finite(Matrix { bytes, shape, is_f16 }) => {
+                (Source::Bytes(bytes), shape, is_f16)
+            }
             Operand::Stored(array, shape) => (Source::Stored(array), shape, false),
             Operand::Late { bytes, shape, is_f16 } => (Source::Late(bytes, Default::default()), shape, is_f16),
         };
-        Self { name, source, shape, is_f16, is_transposed }
+        Self { name, source, shape, is_f16, is_transposed, is_finite }
     }
 
     /// As it is multiplied.
@@ -144,12 +151,11 @@ pub(super) async fn widened(task: &MatmulTask, matrix: &Bytes) -> Result<Bytes, 
 pub(super) async fn check_finite(name: &str, matrix: &[u8], columns: u32) -> Result<(), SwarmError> {
     for (step, bytes) in matrix.chunks(CHUNK_BYTES).enumerate() {
         yield_if_due().await;
-        let values = || bytes.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes));
-        // A fold has no early exit, so it compiles to SIMD.
-        if values().fold(true, |all, value| all & value.is_finite()) {
+        if are_finite(bytes) {
             continue;
         }
-        if let Some((index, value)) = values().enumerate().find(|(_, value)| !value.is_finite()) {
+        let values = bytes.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes));
+        if let Some((index, value)) = values.enumerate().find(|(_, value)| !value.is_finite()) {
             let (index, columns) = (step * CHUNK_BYTES / 4 + index, columns as usize);
             return Err(invalid(format!(
                 "{name}[{}][{}] is {value}, and WGSL does not say what a GPU makes of that; replace it with a number",

@@ -115,6 +115,10 @@ impl Results for ProgramResults {
         self.gathered.read(output)
     }
 
+    fn is_finite(&self, output: usize) -> bool {
+        self.gathered.is_finite(output)
+    }
+
     fn saved(&self) -> Vec<Cow<'_, [u8]>> {
         self.gathered.saved()
     }

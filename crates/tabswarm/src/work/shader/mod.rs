@@ -199,6 +199,10 @@ impl Results for ShaderResults {
         self.merger.read(output)
     }
 
+    fn is_finite(&self, output: usize) -> bool {
+        self.merger.is_finite(output)
+    }
+
     fn saved(&self) -> Vec<Cow<'_, [u8]>> {
         self.merger.saved()
     }
