@@ -49,7 +49,10 @@ export async function addKernels(given: GivenKernel[]): Promise<{ name: string; 
         return [name, at === entries.length - 1 ? length : randomFloats(length)] as const;
       });
       const dispatches = [{ bind: [...made.keys()], workgroups: [count, 1] as [number, number] }];
-      const bound = made.map(([name, first]) => [name, typeof first === "number" ? output(count * workgroupSize) : first]);
+      const bound = made.map(([name, first]) => [
+        name,
+        typeof first === "number" ? output(count * workgroupSize) : first,
+      ]);
       return {
         plainly: { wgsl, buffers: made.map(([, first]) => first), dispatches },
         bindings: Object.fromEntries(bound),

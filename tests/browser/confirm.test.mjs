@@ -167,3 +167,30 @@ rigTest("a report counts each output's NaNs and infinities", async (rig) => {
   });
   assert.deepEqual(nonFinite, { out: { nan: 1, infinite: 2 } });
 });
+
+rigTest("a lone NaN or infinity is found anywhere in a large operand, product or program's output", async (rig) => {
+  const page = await rig.coordinator();
+  const found = await page.evaluate(async () => {
+    const length = 100_003;
+    const spoilt = (at, value) => new Float32Array(length).fill(1).fill(value, at, at + 1);
+    const product = (data) =>
+      swarm.matmul({ data: Float32Array.of(4), shape: [1, 1] }, { data, shape: [1, length] }).result.then(
+        ({ report }) => report.nonFinite.product,
+        (error) => error.message.split(",")[0],
+      );
+    const wgsl = `@group(0) @binding(0) var<storage, read_write> state: array<f32>;
+      @compute @workgroup_size(1) fn main() { state[1] = 2.0; }`;
+    const program = async (first) => {
+      const bindings = { state: tabswarm.output(first) };
+      return (await swarm.map({ wgsl, instances: 1, bindings, steps: [{ items: 1 }] }).result).report.nonFinite.state;
+    };
+    const found = [await product(spoilt(0, 1)), await program(spoilt(0, 1))];
+    for (const at of [0, 32_768, length - 1]) {
+      found.push(await product(spoilt(at, -Infinity)), await product(spoilt(at, 3e38)), await program(spoilt(at, NaN)));
+    }
+    return found;
+  });
+  const counts = (nan, infinite) => ({ nan, infinite });
+  const each = (at) => [`B[0][${at}] is -inf`, counts(0, 1), counts(1, 0)];
+  assert.deepEqual(found, [counts(0, 0), counts(0, 0), ...[0, 32_768, 100_002].flatMap(each)]);
+});

@@ -97,6 +97,43 @@ rigTest("generated expressions give the same bits on every adapter", OPTIONS, as
   t.diagnostic(`${all.length} expressions agree on ${peers.map(({ adapter }) => adapter).join("; ")}`);
 });
 
+rigTest("through variables, a copied NaN keeps its bits and a computed one has one form", OPTIONS, async (rig) => {
+  const { coordinator, peers } = await unlikeSwarm(rig);
+  const wgsl = `
+    @group(0) @binding(0) var<storage> given: array<f32>;
+    @group(0) @binding(1) var<storage, read_write> out: array<f32, 8>;
+    fn double(x: ptr<function, f32>) { *x *= 2.0; }
+    @compute @workgroup_size(1) fn main() {
+      var untouched = given[0];
+      var halved = given[0];
+      var mixed = vec3(given[0], given[0], given[1]);
+      var lent = given[1] + 1.0;
+      var grid = mat2x2f(1.0, 2.0, 3.0, 4.0);
+      for (var i = 0; i < i32(given[1]); i++) {
+        if i > 99 { untouched *= 0.5; }
+        halved *= 0.5;
+        mixed = vec3(mixed.y + 1.0, mixed.x, mixed.z * 2.0).yxz;
+        double(&lent);
+        lent += 1.0;
+        grid[i % 2][1] += mixed[2];
+      }
+      let picked = select(vec2(given[0], 0.0), vec2(halved, lent * 1.0), vec2(false, true));
+      out = array(untouched, halved, mixed.x, mixed.y, mixed.z, picked.x, picked.y, determinant(grid));
+    }`;
+  const [marked, plain] = [0xffc12345, 0x7fc00000];
+  for (const { id, name } of peers) {
+    const found = await coordinator.evaluate(
+      async ({ wgsl, given, id }) => {
+        const bindings = { given: Uint32Array.from(given).buffer, out: tabswarm.output() };
+        const job = swarm.run({ wgsl, items: 1, bindings, peers: [id], deterministic: true, verify: "none" });
+        return [...new Uint32Array((await job.result).outputs.out.slice().buffer)];
+      },
+      { wgsl, given: [marked, ...bitsOf([3])], id },
+    );
+    assert.deepEqual(found, [marked, plain, marked, plain, ...bitsOf([24]), marked, ...bitsOf([39, -80])], name);
+  }
+});
+
 /** Each function in f64, and what WGSL calls it. */
 const FUNCTIONS = {
   "x / y": (x, y) => x / y,
@@ -128,6 +165,9 @@ rigTest("each portable function is as close to f64 as the manual says", async (r
   const values = Array.from({ length: 1 << 16 }, (_, item) =>
     [draws[item % 4](), draws[(item >> 2) % 4](), 0, 0].map(Math.fround),
   );
+  // Sines lose most next to whole quarter turns, and small whole powers have a way of their own.
+  for (let turns = 1; turns < 3000; turns++) values.push([Math.fround((turns * Math.PI) / 2), 2 + (turns % 4), 0, 0]);
+  for (let item = 0; item < 4096; item++) values.push([Math.fround(anySize()), 2 + (item % 4), 0, 0]);
   const bits = bitsOf(values.flat());
 
   const faults = [];

@@ -10,8 +10,8 @@ use crate::{are_finite, steps};
 /// what is left of one then takes a single step.
 const MOST_UNCLEARED_BYTES: u64 = 64 << 20;
 
-/// This much is still in the cache when it is copied, after it was looked through.
-const CACHED_BYTES: usize = 16 << 10;
+/// This much is still in the cache after it is copied, so looking through it then costs little.
+const CACHED_BYTES: usize = 128 << 10;
 
 #[derive(Debug)]
 pub(crate) struct Contents {
@@ -46,10 +46,10 @@ impl Contents {
         self.is_finite &= (offset | bytes.len()).is_multiple_of(4);
         let step_bytes = if self.is_finite { CACHED_BYTES } else { bytes.len().max(1) };
         for (offset, step) in (offset..).step_by(step_bytes).zip(bytes.chunks(step_bytes)) {
-            self.is_finite = self.is_finite && are_finite(step);
             let (over, beyond) = step.split_at(step.len().min(self.start.len() - offset));
             self.start[offset..][..over.len()].copy_from_slice(over);
             self.start.extend_from_slice(beyond);
+            self.is_finite = self.is_finite && are_finite(step);
         }
     }
 

@@ -32,15 +32,18 @@ impl Job {
         {
             return None;
         }
-        if let Some(share) = self.crew.shares.get(&peer.id) {
-            // The first two pieces go one at a time, to time the peer with no queue in the way.
-            let is_being_timed = share.speed.samples < 2 && peer.running().any(|lease| lease.job == self.id);
-            if is_being_timed || self.pieces.unsettled(peer.id) >= MAX_PENDING {
-                return None;
-            }
+        // The first two pieces go one at a time, to time the peer with no queue in the way.
+        let share = self.crew.shares.get(&peer.id);
+        let is_being_timed =
+            share.is_some_and(|share| share.speed.samples < 2) && peer.running().any(|lease| lease.job == self.id);
+        if (is_being_timed && !peer.is_local()) || (share.is_some() && self.pieces.unsettled(peer.id) >= MAX_PENDING) {
+            return None;
         }
         self.cursor.homes.get_or_insert_with(|| Homes::find(cx, &self.plan, &self.crew));
         let is_a_moments_work = self.is_a_moments_work_for(cx, peer);
+        if is_being_timed && !is_a_moments_work {
+            return None;
+        }
         let (sizing, uncut) = (self.sizing(), self.backlog.uncut());
         let round_units = self.cursor.round_units(cx, &sizing, peer);
         let mut size = round_units

@@ -1,7 +1,7 @@
 use bytes::Bytes;
 use proptest::{collection::vec, prelude::*};
 use tabswarm_data::{ArrayData, ChunkStore};
-use tabswarm_protocol::{ArrayRef, ChunkRef};
+use tabswarm_protocol::{ArrayRef, ChunkRef, limits::CHUNK_BYTES};
 
 proptest! {
     #![proptest_config(crate::seeded())]
@@ -25,6 +25,20 @@ proptest! {
         let array = ArrayData { segments: segments.into_iter().map(Bytes::from).collect(), ..ArrayData::new(Bytes::new()) };
         prop_assert_eq!(array.rows(row_bytes).collect::<Vec<_>>(), whole.chunks(row_bytes).collect::<Vec<_>>());
     }
+}
+
+#[test]
+fn a_slice_of_a_named_array_resolves_to_one_segment() {
+    let bytes: Bytes = (0..3 * CHUNK_BYTES + 5).map(|at| (at % 251) as u8).collect();
+    let (mut store, whole) = (ChunkStore::default(), ArrayRef::named(7, 0, bytes.len()));
+    for (index, chunk) in whole.chunks.iter().enumerate() {
+        store.insert(chunk.hash, bytes.slice(index * CHUNK_BYTES..));
+    }
+    for span in [0..bytes.len(), 3..9, CHUNK_BYTES + 1..3 * CHUNK_BYTES + 2] {
+        let found = store.resolve(&whole.slice(span.start as u64..span.end as u64)).unwrap();
+        assert!(found.segments == [bytes.slice(span)]);
+    }
+    assert!(store.resolve(&ArrayRef { skip_bytes: 1, ..whole }).is_none());
 }
 
 #[test]

@@ -129,6 +129,13 @@ fn p_log1p(x: f32) -> f32 {
 
 // WGSL leaves a negative base open. Here it has a power where the exponent is whole, as in C.
 fn p_pow(x: f32, y: f32) -> f32 {
+  // These are nearly always constants, and then the tests cost nothing.
+  let square = p_mul(x, x);
+  if bitcast<u32>(y) == bitcast<u32>(2.0f) { return square; }
+  if bitcast<u32>(y) == bitcast<u32>(3.0f) { return p_mul(square, x); }
+  if bitcast<u32>(y) == bitcast<u32>(4.0f) { return p_mul(square, square); }
+  if bitcast<u32>(y) == bitcast<u32>(5.0f) { return p_mul(p_mul(square, square), x); }
+
   let parts = p_log_parts(x);
   let bounded = p_bound(y, 0x1p64f);
   let head = p_float(bitcast<u32>(bounded) & 0xfffff000u);
