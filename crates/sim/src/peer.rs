@@ -34,6 +34,10 @@ pub struct PeerSpec {
     /// What a piece costs whatever its size, and what a job's first costs on top.
     pub overhead: Duration,
     pub compile: Duration,
+    /// The time of one workgroup, in which the GPU runs as many as it has room for.
+    pub wave: Duration,
+    /// Other users of the GPU make most pieces take this many times as long.
+    pub crowding: f64,
     /// One way.
     pub delay: Duration,
     pub link_bytes_per_s: f64,
@@ -57,6 +61,8 @@ impl PeerSpec {
             features: Features::default(),
             overhead: Duration::from_millis(1),
             compile: Duration::from_millis(50),
+            wave: Duration::ZERO,
+            crowding: 1.0,
             delay: Duration::from_millis(10),
             link_bytes_per_s: 10e6,
             is_firewalled: false,
@@ -257,6 +263,10 @@ impl World {
         let (job, units) = (job_of(run), run.units.clone());
         let mut seconds = (units.end - units.start) as f64 * self.jobs[&job].spec.unit_gflop / peer.spec.gflops;
         seconds *= if run.manner.is_portable { PORTABLE_SLOWDOWN } else { 1.0 };
+        seconds = seconds.max(peer.spec.wave.as_secs_f64());
+        if peer.spec.crowding > 1.0 && self.rng.random_bool(0.75) {
+            seconds *= peer.spec.crowding;
+        }
         if !peer.compiled.contains(&job) {
             peer.compiled.truncate(15);
             peer.compiled.insert(0, job);

@@ -10,6 +10,8 @@ use crate::{Accumulator, PeerReport, ShareStatus, peer::Peer};
 const RATE_MEMORY: f64 = 0.7;
 /// After this many pieces cut for it, a peer's pieces have stopped growing.
 const RAMP_PIECES: u32 = 8;
+/// Up to this many times the quickest answer, a piece's time says little of its size.
+const HARDLY_LONGER: f64 = 1.5;
 
 #[derive(Debug)]
 pub(super) struct Share {
@@ -92,6 +94,8 @@ pub(super) struct Speed {
     pub last_units: u64,
     /// The quickest answer: an upper bound on what a piece costs whatever its size.
     pub overhead_s: f64,
+    /// The units and the seconds of the largest piece that took hardly longer than that.
+    pub fullest: (u64, f64),
     /// Whether smaller pieces would be no quicker: one unit took that long, or pieces of different sizes did.
     pub is_overhead_certain: bool,
     /// Whether a piece has been long enough for the rate to show the device and not the delays.
@@ -120,6 +124,11 @@ impl Speed {
         let is_other_size = units.abs_diff(self.last_units) > self.last_units / 4;
         self.is_overhead_certain |= units == 1 || (is_other_size && (turnaround_s / self.overhead_s - 1.0).abs() < 0.1);
         self.overhead_s = if self.samples == 0 { turnaround_s } else { self.overhead_s.min(turnaround_s) };
+        let is_quick = |seconds| seconds <= HARDLY_LONGER * self.overhead_s;
+        let own_s = seconds.max(busy.as_secs_f64());
+        if is_quick(own_s) && (units > self.fullest.0 || !is_quick(self.fullest.1)) {
+            self.fullest = (units, own_s);
+        }
         self.own_pieces += u32::from(is_sized_for_it);
         self.is_settled |= seconds >= 2.0 * self.overhead_s || self.own_pieces >= RAMP_PIECES;
 

@@ -21,6 +21,10 @@ const MAX_PIECES_PER_S: f64 = 500.0;
 const MAX_AUDIT_S: f64 = 5.0;
 /// The longest that a piece is stretched so that results of a fixed size leave room on the link.
 const MAX_STRETCHED_PIECE_S: f64 = 30.0;
+/// A piece of a size that was once quick may take this many times as long, and at most this long, behind other users of
+/// the GPU. Past that, the units are taken to have grown dearer.
+const MAX_CROWDING: f64 = 16.0;
+const MAX_CROWDED_PIECE_S: f64 = 3.0;
 /// A piece is at most this many times the peer's last, since some parts of a grid cost more than others.
 const MAX_GROWTH: u64 = 16;
 /// A first piece of a kernel of unknown cost: 1,000 workgroups at 10 TFLOP/s.
@@ -62,8 +66,13 @@ impl Sizing<'_> {
     fn piece_seconds(&self, cx: &Context, peer: &Peer, speed: &Speed, rate: f64) -> f64 {
         let swarm_rate = self.crew.rate().max(rate);
         let peers = self.crew.census.workers.max(1) as f64;
+        // What the quickest answer would take now. A smaller piece would lower the rate, and so make the next smaller still.
+        let (quick_units, quick_s) = speed.fullest;
+        let crowding = (quick_units as f64 / quick_s / rate).min(MAX_CROWDING);
+        let crowded_s = if crowding > 1.0 { (crowding * speed.overhead_s).min(MAX_CROWDED_PIECE_S) } else { 0.0 };
         // A slow answer may be all work, until it is shown not to be.
-        let outweighing_s = (3.0 * speed.overhead_s).min(if speed.is_overhead_certain { 9.0 } else { 2.0 });
+        let outweighing_s =
+            (3.0 * speed.overhead_s.max(crowded_s)).min(if speed.is_overhead_certain { 9.0 } else { 2.0 });
         let fixed_bytes = self.costs.result_line().map_or(0.0, |(fixed, _)| fixed);
         let sparing_link_s = (2.0 * peers * peer.transfer_seconds(fixed_bytes)).min(MAX_STRETCHED_PIECE_S);
         let least_s = outweighing_s.max(sparing_link_s).max(peers / MAX_PIECES_PER_S);
@@ -78,7 +87,7 @@ impl Sizing<'_> {
         }
         // Pieces shrink towards the end, so that everyone finishes together.
         let left_s = self.uncut_units as f64 / swarm_rate;
-        usual_s.max(least_s).min(left_s / 2.0).max(least_s / 3.0).max(MIN_PIECE_S)
+        usual_s.max(least_s).min(left_s / 2.0).max(least_s / 3.0).max(crowded_s).max(MIN_PIECE_S)
     }
 
     /// The first `size` units of `run`, or as many as the task and the peer's memory allow.

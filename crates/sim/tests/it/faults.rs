@@ -45,7 +45,9 @@ fn the_only_peer_keeps_its_piece_however_long_it_takes() {
 fn a_suspended_coordinator_blames_nobody() {
     let mut world = swarm([honest(), honest()]);
     world.after(seconds(10), Incident::CoordinatorSuspended(seconds(30)));
-    assert!(world.run_job(minute()).timeline.iter().all(|record| record.outcome == PieceOutcome::Accepted));
+    // The job's last pieces may be raced for.
+    let is_blameless = |outcome| matches!(outcome, PieceOutcome::Accepted | PieceOutcome::Cancelled);
+    assert!(world.run_job(minute()).timeline.iter().all(|record| is_blameless(record.outcome)));
     assert!(world.coordinator().overview().peers.iter().all(|peer| peer.history.failures == 0));
 }
 

@@ -62,6 +62,20 @@ fn every_peer_gets_part_of_a_small_job_though_compilers_are_slow() {
 }
 
 #[test]
+fn pieces_do_not_shrink_where_that_makes_them_no_quicker() {
+    for (wave_ms, crowding, job_s) in
+        [(150, 6.0, 1.0), (150, 6.0, 10.0), (150, 1.0, 1.0), (30, 6.0, 1.0), (400, 4.0, 5.0)]
+    {
+        let wave = Duration::from_millis(wave_ms);
+        let mut world = swarm([(); 4].map(|()| PeerSpec { wave, crowding, ..honest() }));
+        let took_s = elapsed_s(world.run_job(job(60_000, job_s)));
+        // Four peers run everything twice, and a few rounds go on finding the size.
+        let fair_s = (job_s / 2.0 + 10.0 * wave.as_secs_f64()) * (0.25 + 0.75 * crowding);
+        assert!(took_s < 1.2 * fair_s, "{wave_ms} ms, {crowding} times, {job_s} s: {took_s} s");
+    }
+}
+
+#[test]
 fn pieces_outgrow_any_overhead() {
     for (overhead_ms, most_s) in [(1, 101.0), (100, 125.0), (3000, 300.0)] {
         let mut world = swarm([PeerSpec { overhead: Duration::from_millis(overhead_ms), ..honest() }]);
