@@ -26,8 +26,8 @@ import { timeLongPath } from "./waits/links.mjs";
 
 const KERNEL_MS = Number(process.env.BENCH_SECONDS ?? 1) * 1000;
 const SAMPLES = Number(process.env.BENCH_SAMPLES ?? 5);
-/** For the kernels and the links, which take seconds each. */
-const LONG_SAMPLES = Math.ceil(SAMPLES / 5);
+/** Kernels and links take seconds each, and links vary more. */
+const [KERNEL_SAMPLES, LINK_SAMPLES] = [Math.ceil(SAMPLES / 5), Math.ceil(SAMPLES / 2)];
 const LIBRARIES = { tfjs: "TensorFlow.js", jax: "jax-js", onnx: "ONNX Runtime Web" };
 
 /** @type {string[][]} */
@@ -60,7 +60,7 @@ const SECTIONS = {
       const time = async (on, ways, part = 1) => {
         const run = (/** @type {boolean} */ isWarmUp) => on.kernel(index, (work * part) / (isWarmUp ? 32 : 1), ways);
         const pages = (on === hub ? [hub, ...lenders] : [on]).map(({ page }) => page);
-        const samples = await sample(traced(pages, `${name}, ${JSON.stringify(ways)}`, run), LONG_SAMPLES);
+        const samples = await sample(traced(pages, `${name}, ${JSON.stringify(ways)}`, run), KERNEL_SAMPLES);
         return ways.map((_, way) => samples.flatMap((times) => times[way] ?? []));
       };
       const [unchecked = []] = await time(tab, [{ verify: "none" }]);
@@ -134,7 +134,7 @@ const SECTIONS = {
 
   async links() {
     for (const lossPercent of [0, 1]) {
-      const rates = await timeLongPath({ lossPercent, mebibytes: lossPercent ? 8 : 32, rounds: LONG_SAMPLES });
+      const rates = await timeLongPath({ lossPercent, mebibytes: lossPercent ? 8 : 32, rounds: LINK_SAMPLES });
       const [bare, relay, tab, native] = [rates.bare, rates.relay, rates.tab, rates.native].map(
         (all) => `${withSpread(all)} MB/s`,
       );
@@ -240,7 +240,9 @@ try {
   }
   const machine = `${os.availableParallelism()} cores of ${os.cpus()[0]?.model}`;
   const title = `${adapter}${isSoftware ? ", a software adapter" : ""}, Chromium ${browser.browser.version()}, ${machine}`;
-  const row = table(title, ["What", "tabswarm", "Beside", "Ratio", "Target"]);
+  const settings = Object.entries(process.env).filter(([name]) => name.startsWith("BENCH_"));
+  const command = [...settings.map((pair) => pair.join("=")), "npm run bench -- waits", ...process.argv.slice(2)];
+  const row = table(`\`${command.join(" ")}\`: ${title}`, ["What", "tabswarm", "Beside", "Ratio", "Target"]);
   for (const cells of rows) row(...cells);
   await browser.close();
   await server.stop();
