@@ -178,7 +178,10 @@ impl Job {
         if !is_confirmed {
             return;
         }
-        if accumulators.is_empty() || accumulators.contains(&SAFE_ACCUMULATOR) {
+        // While there was no trusted device, peers' word may have put the other piece there.
+        let is_unproven = || self.accumulators.resting_on(|_| true).contains(&SAFE_ACCUMULATOR);
+        let outranks = acceptance.basis.backing.is_proof() && is_unproven();
+        if accumulators.is_empty() || (accumulators.contains(&SAFE_ACCUMULATOR) && !outranks) {
             return self.fail(error);
         }
         self.audits.escalate();

@@ -69,7 +69,7 @@ fn a_failed_meeting_is_tried_again() {
 /// Each has cheats and a very slow trusted device, or units that are left to a peer that does not take them.
 #[test]
 fn no_job_stalls_in_the_hardest_known_runs() {
-    for seed in [171, 223, 1391] {
+    for seed in [171, 223, 1391, 9871] {
         assert!(churn(seed, true) > 0);
     }
 }
