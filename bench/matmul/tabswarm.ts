@@ -47,7 +47,7 @@ export async function describeDevice() {
     vendor: info.vendor,
     is_software: info.isFallbackAdapter,
     gflops,
-    features: { f16: false, subgroups },
+    features: { f16: false, subgroups, large_variables: false },
     limits: {
       storage_binding_bytes: device.limits.maxStorageBufferBindingSize,
       uniform_binding_bytes: device.limits.maxUniformBufferBindingSize,
@@ -56,6 +56,8 @@ export async function describeDevice() {
       sampled_textures: device.limits.maxSampledTexturesPerShaderStage,
       storage_textures: device.limits.maxStorageTexturesPerShaderStage,
       texture_side: device.limits.maxTextureDimension2D,
+      texture_3d_side: device.limits.maxTextureDimension3D,
+      texture_layers: device.limits.maxTextureArrayLayers,
       workgroup_memory_bytes: maxComputeWorkgroupStorageSize,
       workgroup_invocations: device.limits.maxComputeInvocationsPerWorkgroup,
       workgroup_size: [device.limits.maxComputeWorkgroupSizeX, 256, 64],
