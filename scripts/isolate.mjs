@@ -2,12 +2,16 @@
 
 import { Failure, outputOf, run, which } from "./shell.mjs";
 
-/** Chromium gathers no candidates on loopback alone, so the namespace gets a dead-end interface and a default route. */
+/**
+ * Chromium gathers no candidates on loopback alone, so the namespace gets a dead-end interface and a default route.
+ * An IPv6 address would arrive a second or two later, and Chromium drops its requests when addresses change.
+ */
 const ENTER = `
   PATH=$PATH:/usr/sbin:/sbin
   ip link set lo up
   ip link add swarm0 type veth peer name swarm1
   ip addr add 10.77.0.1/24 dev swarm0
+  for end in swarm0 swarm1; do ip link set $end addrgenmode none 2>/dev/null || true; done
   ip link set swarm0 up
   ip link set swarm1 up
   ip route add default dev swarm0
